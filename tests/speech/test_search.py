@@ -92,5 +92,18 @@ def test_abandoned_matches_do_not_push_out_the_right_reading(listener):
     assert listener(vocabulary=names).text(readings) == "the sun light on the office light"
 
 
+def test_abandoned_matches_do_not_push_out_a_reading_that_starts_behind(listener):
+    starts = ["kitchen", "computer", "lights", "flower"]
+    readings = {"the office light": 0} | {f"the sun {word}": 0.4 for word in ("bed", "bath", "room")}
+    readings |= {f"the {start}x": 0.6 for start in starts}
+    assert listener(vocabulary=[f"{start}y" for start in starts]).text(readings) == "the office light"
+
+
+def test_a_long_phrase_is_not_forced_by_its_length(listener):
+    stick = listener(vocabulary=["intensification"])
+    assert stick.text({"the intensified": 0, "the intensification": 5}) == "the intensification"
+    assert stick.text({"the intensified": 0, "the intensification": 8}) == "the intensified"
+
+
 def test_an_everyday_word_keeps_its_own_case(listener):
     assert listener(vocabulary=["Sun"]).text("the sun") == "the sun"

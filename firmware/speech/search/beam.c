@@ -97,10 +97,11 @@ static void keep(beam_t *beam, const choice_t *choice, bool forced) {
         unsigned at = 0;
         while (at < live->count && live->nodes[at] != node)
             at++;
-        if (at < live->count)
-            continue;
-        node->match.forced = forced;
-        live->nodes[live->count++] = node;
+        if (at == live->count) {
+            node->match.forced = true;
+            live->nodes[live->count++] = node;
+        }
+        node->match.forced &= forced;
     }
 }
 
@@ -126,13 +127,27 @@ static void merge(const beam_t *beam, choice_t *choice) {
                 continue;
             const tree_node_t *met = meeting(beam, node, &beam->tree.nodes[choice->entries[j].item]);
             if (met)
-                beaten |= 1u << (beam_score(beam, met) > choice->entries[i].score ? i : j);
+                beaten |= 1u << (beam_score(beam, met) > beam_score(beam, node) ? i : j);
         }
     }
     for (unsigned i = choice->count; i-- > 0;) {
         if (beaten >> i & 1)
             choice_remove(choice, i);
     }
+}
+
+/* Leaves the free readings that are worth a lane: if `single`, the best one and what it may fall back on. */
+static void thin(const beam_t *beam, choice_t *favoured, choice_t *assured, bool single) {
+    float best = choice_highest(assured, BEAM_NEVER);
+    float ended = beam->ends.best ? beam_score(beam, beam->ends.best) : BEAM_NEVER;
+    choice_cut(favoured, best - (beam->shape.ctc ? TUNE_CTC_BEAM : TUNE_BIAS_BEAM));
+    choice_cut(assured, best - (beam->shape.ctc ? TUNE_CTC_BEAM : TUNE_BEAM));
+    choice_cut(favoured, ended);
+    choice_cut(assured, ended);
+    merge(beam, favoured);
+    merge(beam, assured);
+    choice_trim(favoured, single ? 1 : TUNE_BIAS_WIDTH);
+    choice_trim(assured, single ? 1 : TUNE_WIDTH);
 }
 
 static bool outruns(const tree_node_t *ahead, const tree_node_t *node) {
@@ -158,11 +173,12 @@ static void drop_outrun(const beam_t *beam, choice_t *spellings) {
 
 /* Replaces the live nodes, all expanded, with the best of their children. */
 static void step(beam_t *beam) {
-    choice_t favoured = {.room = CHOICE_MAX}, likeliest = {.room = 1};
+    /* With and without the bonus that may yet be taken back. Most words start like some phrase of a large
+     * vocabulary, so in one list those starts would crowd out the readings that win in the end. */
+    choice_t favoured = {.room = CHOICE_MAX}, assured = {.room = CHOICE_MAX}, likeliest = {.room = 1};
     /* Never narrowed, and never all wordings of one meaning: a lost rival is a wrong action. */
     choice_t commands = {.room = CHOICE_MAX}, meanings = {.room = TUNE_COMMAND_WIDTH};
     choice_t keywords = {.room = beam->narrow ? 1 : TUNE_KEYWORD_WIDTH};
-    choice_t assured = {.room = 1}; /* the best without a bonus that may yet be taken back */
     for (unsigned i = 0; i < beam->live.count; i++) {
         tree_node_t *node = beam->live.nodes[i];
         if (node->found.letters)
@@ -176,7 +192,7 @@ static void step(beam_t *beam) {
             unsigned item = (unsigned)(child - beam->tree.nodes);
             float score = beam_score(beam, child);
             choice_offer(&favoured, item, item, score);
-            choice_offer(&assured, item, 0, score - bias_pending(&beam->matcher->bias, child->match.bias));
+            choice_offer(&assured, item, item, score - bias_pending(&beam->matcher->bias, child->match.bias));
             choice_offer(&likeliest, item, 0, child->total);
             if (match_in_command(&child->match)) {
                 choice_offer(&commands, item, match_command_kind(&child->match), child->total);
@@ -192,25 +208,11 @@ static void step(beam_t *beam) {
     const beam_ends_t *ends = &beam->ends;
     drop_outrun(beam, &commands);
     drop_outrun(beam, &meanings);
-    if (commands.count > TUNE_COMMAND_WIDTH)
-        commands.count = TUNE_COMMAND_WIDTH;
-    float ended = ends->best ? beam_score(beam, ends->best) : BEAM_NEVER;
-    choice_cut(&favoured,
-               choice_highest(&assured, BEAM_NEVER) - (beam->shape.ctc ? TUNE_CTC_BEAM : TUNE_BEAM));
-    choice_cut(&favoured, ended);
-    choice_cut(&assured, ended);
-    merge(beam, &favoured);
+    choice_trim(&commands, TUNE_COMMAND_WIDTH);
     /* Someone is waiting for the command, and every other reading of it would cost them a pass. */
     bool hurried = !beam->shape.ctc && beam->live.nodes[0]->length && commands.count &&
                    commands.entries[0].score > choice_highest(&likeliest, BEAM_NEVER) - TUNE_COMMAND_BEAM;
-    unsigned width = beam->narrow || hurried ? 1 : TUNE_WIDTH;
-    if (favoured.count > width)
-        favoured.count = width;
-    /* It is wanted only in case all the others have their bonus taken back. */
-    for (unsigned i = 0; i < favoured.count; i++) {
-        if (bias_pending(&beam->matcher->bias, beam->tree.nodes[favoured.entries[i].item].match.bias) == 0)
-            assured.count = 0;
-    }
+    thin(beam, &favoured, &assured, beam->narrow || hurried);
     float top = choice_highest(&likeliest, total_of(ends->likeliest));
     unsigned letters = TOKEN_LETTERS * (beam->live.nodes[0]->length + 1u) + TUNE_COMMAND_LETTERS_AHEAD;
     choice_cut(&commands, top - beam->matcher->reach * match_command_allowance(letters, -top));
@@ -230,12 +232,16 @@ static void step(beam_t *beam) {
 
     const tree_node_t *leader = beam->live.nodes[0];
     beam->live.count = 0;
+    /* When lanes are short, a trigger's hypotheses come before the second thoughts about the text. */
+    choice_t fallback = assured;
+    choice_trim(&fallback, 1);
     keep(beam, &favoured, false);
-    keep(beam, &assured, false);
+    keep(beam, &fallback, false);
     keep(beam, &likeliest, false);
     keep(beam, &commands, true);
     keep(beam, &meanings, true);
     keep(beam, &keywords, true);
+    keep(beam, &assured, false);
     /* Only a tree or a cache that is full leaves nothing: the text so far is then the result. */
     if (!beam->live.count && !ends->best)
         beam->ends.best = leader;

@@ -45,6 +45,12 @@ static inline void choice_cut(choice_t *choice, float floor) {
         choice->count--;
 }
 
+/* Keeps the best `count` items. */
+static inline void choice_trim(choice_t *choice, unsigned count) {
+    if (choice->count > count)
+        choice->count = count;
+}
+
 /* The highest of its scores and `other`. */
 static inline float choice_highest(const choice_t *choice, float other) {
     return choice->count && choice->entries[0].score > other ? choice->entries[0].score : other;

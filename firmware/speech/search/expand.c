@@ -203,7 +203,7 @@ static void add_chosen(const expansion_t *expansion, const choice_t *choice) {
 
 static void add_tokens(const expansion_t *expansion) {
     beam_t *beam = expansion->beam;
-    choice_t likely = {.room = 1}, favoured = {.room = TUNE_WIDTH};
+    choice_t likely = {.room = TUNE_WIDTH}, favoured = {.room = TUNE_BIAS_WIDTH};
     choice_t commands = {.room = TUNE_COMMAND_WIDTH}, keywords = {.room = TUNE_KEYWORD_WIDTH};
     choice_t meanings = {.room = TUNE_COMMAND_WIDTH};
     size_t count = list_candidates(expansion);
@@ -212,7 +212,7 @@ static void add_tokens(const expansion_t *expansion) {
         if (token == NETWORK_END_TOKEN || token == NETWORK_START_TOKEN)
             continue;
         tree_node_t child = child_with(expansion, token);
-        choice_offer(&likely, token, 0, child.total);
+        choice_offer(&likely, token, match_text_kind(&child.match), child.total);
         choice_offer(&favoured, token, match_text_kind(&child.match), beam_score(beam, &child));
         if (match_in_command(&child.match)) {
             choice_offer(&commands, token, match_command_kind(&child.match), child.total);

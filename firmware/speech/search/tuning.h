@@ -38,7 +38,10 @@
 #define TUNE_BIAS_LETTER 1.1f
 #define TUNE_BIAS_TRIGGER_LETTER 0.3f /* most are everyday words: "timer" must not take over "time" */
 #define TUNE_BIAS_FREE_LETTERS 1
-#define TUNE_BIAS_MAX_LETTERS 12
+#define TUNE_BIAS_MAX_LETTERS 6
+/* Further hypotheses that a bonus may keep before it is sure: how many, and how far behind the best. */
+#define TUNE_BIAS_WIDTH 4
+#define TUNE_BIAS_BEAM 1.0f
 
 /* The cost at which a keyword scores 0.5 inside a sentence, where every word is a chance to err. */
 #define TUNE_KEYWORD_COST 0.3f

@@ -106,6 +106,7 @@ def test_a_command_fires_though_the_text_has_it_wrong(listener):
         {"turn on the bathroom lights": 0, "turn on the bedroom lights": 4},
         {"turn on the kitchen": 0},
         {"what time": 0, ON: 14},
+        {"alexander sunflower": 0, ON: 4},
     ],
     ids=lambda readings: next(iter(readings)),
 )

@@ -100,6 +100,35 @@ static bool has_more_words(const char *words, const char *fewer) {
     return more && !*fewer;
 }
 
+/* The share of their letters that two texts have in common, in the same order. */
+static float likeness(const char *words, const char *sentence) {
+    uint8_t common[PHRASES_MAX_SENTENCE + 1] = {0}; /* with the sentence's first so many bytes */
+    size_t length = text_length(sentence), letters = 0;
+    for (size_t i = 0; i < length; i++)
+        letters += sentence[i] != ' ';
+    for (; *words; words++) {
+        if (*words == ' ')
+            continue;
+        letters++;
+        uint8_t diagonal = 0;
+        for (size_t i = 0; i < length; i++) {
+            uint8_t above = common[i + 1], skipped = above > common[i] ? above : common[i];
+            common[i + 1] = *words == sentence[i] ? (uint8_t)(diagonal + 1) : skipped;
+            diagonal = above;
+        }
+    }
+    return letters ? 2.0f * common[length] / (float)letters : 0;
+}
+
+/* A command that was misheard keeps most of its letters. Babble that no reading fits does not. */
+static float share_allowed(const char *words, const char *sentence) {
+    float share =
+        (likeness(words, sentence) - TUNE_COMMAND_UNLIKE) / (TUNE_COMMAND_ALIKE - TUNE_COMMAND_UNLIKE);
+    return share < TUNE_COMMAND_LEAST_SHARE  ? TUNE_COMMAND_LEAST_SHARE
+           : share > TUNE_COMMAND_MOST_SHARE ? TUNE_COMMAND_MOST_SHARE
+                                             : share;
+}
+
 /* The bit of a watched word's family, or 0. */
 static uint32_t family_of(const phrases_t *phrases, const char *word) {
     if (*word >= '0' && *word <= '9')
@@ -198,6 +227,7 @@ void triggers_command(triggers_t *triggers, const reading_command_t *command, co
     other |= triggers->keyword[0] && !has_more_words(sentence, triggers->keyword);
     float cost = command->gap * (other ? TUNE_OTHER_SENTENCE_FACTOR : 1);
     float allowance = match_command_allowance((unsigned)text_length(sentence), command->doubt);
+    allowance *= share_allowed(words, sentence);
     verdict_t verdict;
     if (!judge(triggers, command->meaning, sentence, cost, allowance, &verdict))
         return;

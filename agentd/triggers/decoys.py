@@ -20,6 +20,10 @@ for _first, _second in (pair.split("/") for pair in _PAIRS.split()):
     _OPPOSITES.setdefault(_first, []).append(_second)
     _OPPOSITES.setdefault(_second, []).append(_first)
 
+_TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
+_TWO = ("two", "to")
+"""After a ten, the one unit that is short enough to be missed, or written as another word."""
+
 _STEMS = {"opened": "open", "closed": "close"}
 
 _FAMILIES = (
@@ -50,3 +54,11 @@ def opposites(sentence: str) -> Iterator[str]:
     for index, word in enumerate(words):
         for other in _OPPOSITES.get(word, ()):
             yield " ".join([*words[:index], other, *words[index + 1 :]])
+
+
+def longer_numbers(sentence: str) -> Iterator[str]:
+    """The folded sentence with one ten at a time carried on, as "thirty" is in "thirty two"."""
+    words = sentence.split()
+    for index, (word, following) in enumerate(zip(words, [*words[1:], ""], strict=True), 1):
+        if word in _TENS and WATCHED.get(following) != WATCHED[word]:
+            yield from (" ".join([*words[:index], two, *words[index:]]) for two in _TWO)

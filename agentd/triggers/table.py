@@ -1,8 +1,9 @@
 """Compiles vocabulary and triggers into the table that a stick keeps. See protocol/phrases.md."""
 
+import contextlib
 import itertools
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from agentd.triggers import decoys, limits
 from agentd.triggers.graph import Graph
@@ -19,6 +20,8 @@ _TRIGGERS_WORD = " "
 """In place of the typed form: the phrase is not in the vocabulary, and is favoured less."""
 _SHORTEST_BIASED_WORD = 5
 """The model knows shorter words well, and favouring them would only add errors."""
+
+_Variations = Sequence[Callable[[str], Iterator[str]]]
 
 
 class _Sentences:
@@ -38,16 +41,17 @@ class _Sentences:
             if self.meanings.setdefault(sentence, meaning) != meaning:
                 raise ValueError(f"triggers {owner!r} and {name!r} both fire on {sentence!r}; reword one")
 
-    def with_decoys(self) -> dict[str, int]:
-        """These sentences, and their opposites that no trigger has."""
+    def with_decoys(self, variations: _Variations) -> dict[str, int]:
+        """These sentences, and those that sound like them and that no trigger has."""
         taken = set(map(decoys.plain, self.meanings))
-        opposites = (
+        alike = (
             other
+            for vary in variations
             for sentence in self.meanings
-            for other in decoys.opposites(sentence)
+            for other in vary(sentence)
             if decoys.plain(other) not in taken
         )
-        fitting = (other for other in opposites if len(other.encode()) <= limits.MAX_SENTENCE_BYTES)
+        fitting = (other for other in alike if len(other.encode()) <= limits.MAX_SENTENCE_BYTES)
         return dict.fromkeys(itertools.islice(fitting, limits.MAX_SENTENCES), _DECOY) | self.meanings
 
 
@@ -85,7 +89,9 @@ def _bias_phrases(vocabulary: Sequence[str], triggers: Sequence[TriggerSettings]
     ]
 
 
-def _compile(vocabulary: Sequence[str], triggers: Sequence[TriggerSettings]) -> bytes:
+def _compile(
+    vocabulary: Sequence[str], triggers: Sequence[TriggerSettings], variations: _Variations
+) -> bytes:
     numbered = list(zip(triggers, _number_meanings(triggers), strict=True))
     wakes = {name_key(trigger.name): trigger for trigger in triggers if trigger.keyword}
     keywords, commands = _Sentences(), _Sentences()
@@ -100,14 +106,14 @@ def _compile(vocabulary: Sequence[str], triggers: Sequence[TriggerSettings]) -> 
 
     graph = Graph()
     watched = decoys.WATCHED if commands.meanings else {}
-    roots = graph.add(keywords.meanings), graph.add(commands.with_decoys()), graph.add(watched)
+    roots = graph.add(keywords.meanings), graph.add(commands.with_decoys(variations)), graph.add(watched)
     records = []
     for trigger, sentences in numbered:
         followers = [pair for pair in numbered if name_key(pair[0].after or "") == name_key(trigger.name)]
         woken = _Sentences(commands if followers else None)
         for follower, its_sentences in followers:
             woken.add(follower.name, its_sentences)
-        root = graph.add(woken.with_decoys())
+        root = graph.add(woken.with_decoys(variations))
         flags = _KEYWORD * bool(trigger.keyword) + _CAPTURE * trigger.capture
         settings = flags, round(trigger.sensitivity * 100), round(trigger.cooldown * 10)
         record = struct.pack("<BBHHH", *settings, len(set(sentences.values())), root)
@@ -123,10 +129,11 @@ def _compile(vocabulary: Sequence[str], triggers: Sequence[TriggerSettings]) -> 
 
 def compile_table(vocabulary: Sequence[str], triggers: Sequence[TriggerSettings]) -> bytes:
     """The same settings always give the same bytes. Raises ValueError with a message for people."""
-    try:
-        return _compile(vocabulary, triggers)
-    except OverflowError:
-        raise ValueError(
-            f"vocabulary and triggers take more than the {limits.MAX_TABLE_BYTES:,} bytes that a stick "
-            "keeps for them; remove some, or give triggers their own `sticks`"
-        ) from None
+    # Longer numbers take much room and matter least: the stick also refuses a number that it read otherwise.
+    for variations in ([decoys.opposites, decoys.longer_numbers], [decoys.opposites]):
+        with contextlib.suppress(OverflowError):
+            return _compile(vocabulary, triggers, variations)
+    raise ValueError(
+        f"vocabulary and triggers take more than the {limits.MAX_TABLE_BYTES:,} bytes that a stick "
+        "keeps for them; remove some, or give triggers their own `sticks`"
+    )

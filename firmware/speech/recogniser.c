@@ -294,8 +294,10 @@ static void end(recogniser_t *recogniser, const gate_event_t *ended) {
     triggers_keywords(triggers, &recogniser->beam.spots, UINT32_MAX);
     triggers_missed_keywords(triggers, &recogniser->beam.spots);
     if (count && !ended->cut && beam_command(&recogniser->beam, &recogniser->command)) {
-        triggers_command(triggers, &recogniser->command, transcript, event.start, ended->time);
+        triggers_command(triggers, &recogniser->command, &recogniser->beam.spots, transcript, event.start,
+                         ended->time);
     }
+    triggers_negation(triggers, transcript, ended->time);
     if (is_noise(transcript))
         transcript->text[0] = 0, transcript->word_count = 0;
     triggers_end(triggers, transcript, ended->time);

@@ -105,6 +105,7 @@ def test_a_command_fires_though_the_text_has_it_wrong(listener):
         {f"did you {ON}": 0, ON: 4},
         {"turn on the bathroom lights": 0, "turn on the bedroom lights": 4},
         {"turn on the kitchen": 0},
+        {"turn on the bathroom lights": 0, "turn on the bedroom lights": 0.5},
         {"what time": 0, ON: 14},
         {"alexander sunflower": 0, ON: 4},
     ],
@@ -158,6 +159,13 @@ def test_a_negation_holds_over_a_hesitation(listener):
     assert stick.hits(ON) == [ON]
 
 
+def test_a_negation_holds_though_it_is_too_doubtful_for_the_transcript(listener):
+    stick = listener(triggers=[LIGHTS])
+    guesses = ["time", "what", "sun", "bed", "bath", "office", "alex", "flower"]
+    assert stick.text({"dont": 0} | dict.fromkeys(guesses, 0.3)) == ""
+    assert stick.hits(ON) == []
+
+
 def test_a_command_may_itself_have_a_negation(listener):
     assert listener(triggers=command("do not disturb")).hits("do not disturb") == ["do not disturb"]
 
@@ -198,6 +206,24 @@ def test_a_number_is_heard_in_digits_or_words(listener, said, level):
     assert slots == ([{"level": level}] if level else [])
 
 
+@pytest.mark.parametrize(
+    ("said", "nearest"), [("32", "30"), ("thirty eight", "thirty"), ("thirty to", "thirty")]
+)
+def test_a_number_between_the_steps_does_not_fire_its_neighbour(listener, said, nearest):
+    stick = listener(triggers=command("set the light to {0..100,5:level} percent"))
+    said, nearest = (f"set the light to {number} percent" for number in (said, nearest))
+    assert stick.hits({said: 0, nearest: 1}) == []
+    assert stick.hits({said: 4, nearest: 0}) == [nearest]
+
+
+def test_a_clear_command_does_not_make_up_for_its_keyword(listener):
+    readings = {f"commuter, {ON}": 0, f"computer, {ON}": 3.5}
+    assert listener(triggers=[WAKE, LIGHTS | {"after": "wake"}]).hits(readings) == []
+    optional = command(f"[computer] {ON}")
+    others = {"name": "other", "say": "what time", "after": "wake"}
+    assert listener(triggers=[WAKE, others, *optional]).hits(readings) == [f"computer {ON}"]
+
+
 def test_a_command_after_a_keyword_needs_it_just_before(listener):
     stick = listener(triggers=[WAKE, LIGHTS | {"after": "wake"}])
     assert stick.hits(ON) == []
@@ -221,6 +247,12 @@ def test_a_capture_takes_one_utterance_and_nothing_before_the_keyword(listener):
     assert stick.outcomes("the light") == []
     stick.hear("computer", pause=6)
     assert stick.outcomes("the light") == []
+
+
+def test_a_capture_may_hold_another_keyword(listener):
+    assistant = {"name": "assistant", "keyword": "sunflower", "capture": True}
+    stick = listener(triggers=[assistant, WAKE, LIGHTS | {"after": "wake"}])
+    assert stick.outcomes("sunflower, what computer time")[-1] == ("capture", "what computer time")
 
 
 def test_muting_forgets_the_keyword(listener):
@@ -255,3 +287,9 @@ def test_other_spellings_of_a_command_cost_no_further_passes(listener):
         return stick.recogniser.status.passes
 
     assert passes({"open the blinds": 0, "open the b|l|i|n|d|s": 2}) == passes({"open the blinds": 0})
+
+
+def test_a_table_with_no_room_for_longer_numbers_still_works(listener):
+    rooms = ["kitchen", *(f"{first}{second}" for first in "abcdefg" for second in "abcdefghij")]
+    stick = listener(triggers=command("dim {room} to {0..100:level}", slots={"room": rooms}))
+    assert stick.hits("dim kitchen to thirty") == ["dim kitchen to thirty"]

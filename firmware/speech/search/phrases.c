@@ -159,3 +159,11 @@ bool phrases_step(const phrases_t *phrases, phrases_place_t *place, uint8_t lett
     }
     return false;
 }
+
+int phrases_meaning(const phrases_t *phrases, uint16_t state, const char *text, size_t length) {
+    phrases_place_t place = {state, 0};
+    size_t at = 0;
+    while (at < length && phrases_step(phrases, &place, (uint8_t)text[at]))
+        at++;
+    return at == length && phrases_step(phrases, &place, 0) ? place.meaning : PHRASES_NO_MEANING;
+}

@@ -18,6 +18,8 @@
 /* A watched word's meaning is its family. */
 enum { PHRASES_NEGATIONS, PHRASES_NUMBERS, PHRASES_FAMILIES = 32 };
 
+enum { PHRASES_NO_MEANING = -1 };
+
 /* A checked table. All zeros is the table with no phrases. */
 typedef struct {
     const uint8_t *triggers;
@@ -64,5 +66,8 @@ bool phrases_edge(const phrases_t *phrases, phrases_place_t place, unsigned inde
 
 /* Moves along the edge with this letter if there is one, and otherwise leaves the place alone. */
 bool phrases_step(const phrases_t *phrases, phrases_place_t *place, uint8_t letter);
+
+/* The meaning of a text among the sentences that start at this state, or PHRASES_NO_MEANING. */
+int phrases_meaning(const phrases_t *phrases, uint16_t state, const char *text, size_t length);
 
 #endif

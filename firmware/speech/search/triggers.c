@@ -3,6 +3,7 @@
 #include "gate.h"
 #include "text.h"
 #include "tuning.h"
+#include "words.h"
 
 enum {
     SAMPLES_PER_MS = GATE_SAMPLE_RATE / 1000,
@@ -70,87 +71,11 @@ static void report_miss(const triggers_t *triggers, verdict_t *verdict) {
     }
 }
 
-static size_t word_length(const char *words) {
-    size_t length = 0;
-    while (words[length] && words[length] != ' ')
-        length++;
-    return length;
-}
-
-static const char *next_word(const char *words) {
-    words += word_length(words);
-    return words + (*words == ' ');
-}
-
-static bool same_word(const char *a, const char *b) {
-    size_t length = word_length(a);
-    return length == word_length(b) && text_equal(a, b, length);
-}
-
-/* Whether `words` are those of `fewer` in their order, with others among them. */
-static bool has_more_words(const char *words, const char *fewer) {
-    bool more = false;
-    for (; *words; words = next_word(words)) {
-        if (same_word(words, fewer)) {
-            fewer = next_word(fewer);
-        } else {
-            more = true;
-        }
-    }
-    return more && !*fewer;
-}
-
-/* The share of their letters that two texts have in common, in the same order. */
-static float likeness(const char *words, const char *sentence) {
-    uint8_t common[PHRASES_MAX_SENTENCE + 1] = {0}; /* with the sentence's first so many bytes */
-    size_t length = text_length(sentence), letters = 0;
-    for (size_t i = 0; i < length; i++)
-        letters += sentence[i] != ' ';
-    for (; *words; words++) {
-        if (*words == ' ')
-            continue;
-        letters++;
-        uint8_t diagonal = 0;
-        for (size_t i = 0; i < length; i++) {
-            uint8_t above = common[i + 1], skipped = above > common[i] ? above : common[i];
-            common[i + 1] = *words == sentence[i] ? (uint8_t)(diagonal + 1) : skipped;
-            diagonal = above;
-        }
-    }
-    return letters ? 2.0f * common[length] / (float)letters : 0;
-}
-
 /* A command that was misheard keeps most of its letters. Babble that no reading fits does not. */
 static float share_allowed(const char *words, const char *sentence) {
     float share =
-        (likeness(words, sentence) - TUNE_COMMAND_UNLIKE) / (TUNE_COMMAND_ALIKE - TUNE_COMMAND_UNLIKE);
-    return share < TUNE_COMMAND_LEAST_SHARE  ? TUNE_COMMAND_LEAST_SHARE
-           : share > TUNE_COMMAND_MOST_SHARE ? TUNE_COMMAND_MOST_SHARE
-                                             : share;
-}
-
-/* The bit of a watched word's family, or 0. */
-static uint32_t family_of(const phrases_t *phrases, const char *word) {
-    if (*word >= '0' && *word <= '9')
-        return 1u << PHRASES_NUMBERS;
-    phrases_place_t place = {phrases->watched, 0};
-    size_t length = word_length(word), at = 0;
-    while (at < length && phrases_step(phrases, &place, (uint8_t)word[at]))
-        at++;
-    return at == length && phrases_step(phrases, &place, 0) ? 1u << place.meaning % PHRASES_FAMILIES : 0;
-}
-
-/* The families of the watched words that `words` have and `other` lacks. */
-static uint32_t families_added(const phrases_t *phrases, const char *words, const char *other) {
-    uint32_t families = 0;
-    for (; *words; words = next_word(words)) {
-        const char *same = other;
-        while (*same && !same_word(words, same))
-            same = next_word(same);
-        if (!*same)
-            families |= family_of(phrases, words);
-    }
-    return families;
+        (words_likeness(words, sentence) - TUNE_COMMAND_UNLIKE) / (TUNE_COMMAND_ALIKE - TUNE_COMMAND_UNLIKE);
+    return share < TUNE_COMMAND_LEAST_SHARE ? TUNE_COMMAND_LEAST_SHARE : share < 1 ? share : 1;
 }
 
 static bool judge_spot(const triggers_t *triggers, const reading_spot_t *spot, verdict_t *verdict) {
@@ -170,7 +95,7 @@ static float lead_of(const reading_spots_t *spots, const reading_spot_t *spot) {
     for (const reading_spot_t *other = spots->spots; other < spots->spots + spots->count; other++) {
         if (other->meaning == spot->meaning || !reading_spots_overlap(spot, other))
             continue;
-        if (has_more_words(spot->text, other->text) || has_more_words(other->text, spot->text))
+        if (words_extend(spot->text, other->text) || words_extend(other->text, spot->text))
             continue;
         if (other->cost - spot->cost < lead)
             lead = other->cost - spot->cost;
@@ -189,6 +114,8 @@ void triggers_keywords(triggers_t *triggers, reading_spots_t *spots, uint32_t se
         __builtin_memcpy(triggers->keyword, spot->text, sizeof triggers->keyword);
         if (!fire(triggers, &verdict) || !(verdict.trigger.capture || verdict.trigger.woken))
             continue;
+        if (triggers->awake && triggers->wake.capture && !spot->leading) /* it is part of the capture */
+            continue;
         triggers->awake = triggers->woke_now = true;
         triggers->wake = verdict.trigger;
         triggers->wake_row = spot->last_row + OWN_ROWS;
@@ -204,27 +131,59 @@ void triggers_missed_keywords(triggers_t *triggers, const reading_spots_t *spots
     }
 }
 
-void triggers_command(triggers_t *triggers, const reading_command_t *command, const transcript_t *heard,
-                      uint64_t start, uint64_t end) {
+static bool was_heard(const reading_spots_t *spots, int keyword) {
+    for (const reading_spot_t *spot = spots->spots; spot < spots->spots + spots->count; spot++) {
+        if (spot->fired && spot->meaning == keyword)
+            return true;
+    }
+    return false;
+}
+
+/* A command that needs a keyword is also listed with the keyword in front. A well-read command must not make
+ * up for a keyword that was not said. */
+static bool lacks_keyword(const triggers_t *triggers, const reading_spots_t *spots, const char *sentence,
+                          uint16_t meaning) {
+    const phrases_t *phrases = &triggers->matcher->phrases;
+    bool needed = false;
+    for (const char *rest = words_next(sentence); *rest; rest = words_next(rest)) {
+        int keyword = phrases_meaning(phrases, phrases->keywords, sentence, (size_t)(rest - sentence) - 1);
+        size_t length = text_length(rest);
+        phrases_trigger_t wake;
+        if (keyword == PHRASES_NO_MEANING || !phrases_trigger(phrases, (uint16_t)keyword, &wake) ||
+            phrases_meaning(phrases, wake.woken, rest, length) != meaning)
+            continue;
+        if (was_heard(spots, keyword) ||
+            phrases_meaning(phrases, triggers->commands, rest, length) == meaning)
+            return false;
+        needed = true;
+    }
+    return needed;
+}
+
+void triggers_command(triggers_t *triggers, const reading_command_t *command, const reading_spots_t *spots,
+                      const transcript_t *heard, uint64_t start, uint64_t end) {
     const matcher_t *matcher = triggers->matcher;
     char words[2 * PHRASES_MAX_SENTENCE], sentence[PHRASES_MAX_SENTENCE + 1];
     transcript_fold(matcher, &command->reading, words, sizeof words);
     match_spell(matcher, triggers->commands, words, sentence, sizeof sentence);
-    if (!*next_word(sentence) && (command->like_noise || start < triggers->talking_until))
+    if (!*words_next(sentence) && (command->like_noise || start < triggers->talking_until))
+        return;
+    if (lacks_keyword(triggers, spots, sentence, command->meaning))
         return;
     text_fold_words(heard->text, heard->length, words, sizeof words);
-    uint32_t favoured = families_added(&matcher->phrases, words, sentence);
+    uint32_t favoured = words_families_added(&matcher->phrases, words, sentence);
     transcript_fold(matcher, &command->likeliest, words, sizeof words);
-    uint32_t added = families_added(&matcher->phrases, words, sentence);
+    uint32_t added = words_families_added(&matcher->phrases, words, sentence);
     if ((favoured | added) & 1u << PHRASES_NEGATIONS)
         return;
 
     /* A reading that makes no sense was probably misheard. One that is the command with another room or
      * number in it, or with more words, was probably said. */
-    bool other =
-        has_more_words(words, sentence) || (added & families_added(&matcher->phrases, sentence, words));
+    uint32_t numbers = words_families_added(&matcher->phrases, sentence, "") & 1u << PHRASES_NUMBERS;
+    bool swapped = added & (numbers | words_families_added(&matcher->phrases, sentence, words));
+    bool other = words_extend(words, sentence) || swapped;
     /* So was one with a keyword that the command lacks. */
-    other |= triggers->keyword[0] && !has_more_words(sentence, triggers->keyword);
+    other |= triggers->keyword[0] && !words_extend(sentence, triggers->keyword);
     float cost = command->gap * (other ? TUNE_OTHER_SENTENCE_FACTOR : 1);
     float allowance = match_command_allowance((unsigned)text_length(sentence), command->doubt);
     allowance *= share_allowed(words, sentence);
@@ -233,7 +192,7 @@ void triggers_command(triggers_t *triggers, const reading_command_t *command, co
         return;
     verdict.event.start = start;
     verdict.event.end = end;
-    if (verdict.surplus >= 0 && command->lead >= TUNE_COMMAND_MARGIN) {
+    if (verdict.surplus >= 0 && command->lead >= TUNE_COMMAND_MARGIN && !swapped) {
         fire(triggers, &verdict);
         triggers->commanded = true;
         triggers->awake = false; /* or a capture would have an assistant act on it again */
@@ -248,12 +207,15 @@ static bool ends_in_negation(const phrases_t *phrases, const transcript_t *heard
     const transcript_word_t *last = &heard->words[heard->word_count - 1];
     char word[PHRASES_MAX_PHRASE];
     text_fold_words(heard->text + last->offset, last->length, word, sizeof word);
-    return family_of(phrases, word) == 1u << PHRASES_NEGATIONS;
+    return words_family(phrases, word) == 1u << PHRASES_NEGATIONS;
+}
+
+void triggers_negation(triggers_t *triggers, const transcript_t *heard, uint64_t end) {
+    if (ends_in_negation(&triggers->matcher->phrases, heard))
+        triggers->negated_until = end + HESITATION_MS * SAMPLES_PER_MS;
 }
 
 void triggers_end(triggers_t *triggers, const transcript_t *heard, uint64_t end) {
-    if (ends_in_negation(&triggers->matcher->phrases, heard))
-        triggers->negated_until = end + HESITATION_MS * SAMPLES_PER_MS;
     bool talk = heard->word_count > 1 && !triggers->commanded && !triggers->keyword[0];
     triggers->talking_until = talk ? end + BREATH_MS * SAMPLES_PER_MS : 0;
     if (!triggers->awake)

@@ -43,10 +43,12 @@ void triggers_begin(triggers_t *triggers, uint64_t time, bool cut);
 /* Fires the keywords that end before `settled_row`. */
 void triggers_keywords(triggers_t *triggers, reading_spots_t *spots, uint32_t settled_row);
 
-/* At the end of an utterance, in this order. `heard` is its free reading. */
+/* At the end of an utterance, in this order. `heard` is its free reading, which only the last
+ * takes as empty if it is probably noise. */
 void triggers_missed_keywords(triggers_t *triggers, const reading_spots_t *spots);
-void triggers_command(triggers_t *triggers, const reading_command_t *command, const transcript_t *heard,
-                      uint64_t start, uint64_t end);
+void triggers_command(triggers_t *triggers, const reading_command_t *command, const reading_spots_t *spots,
+                      const transcript_t *heard, uint64_t start, uint64_t end);
+void triggers_negation(triggers_t *triggers, const transcript_t *heard, uint64_t end);
 void triggers_end(triggers_t *triggers, const transcript_t *heard, uint64_t end);
 
 #endif

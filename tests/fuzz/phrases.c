@@ -57,7 +57,8 @@ static void speak(uint32_t seed) {
     transcript_write(&transcript, &matcher, reading);
     triggers_keywords(&triggers, &spots, UINT32_MAX);
     triggers_missed_keywords(&triggers, &spots);
-    triggers_command(&triggers, &command, &transcript, 0, 0);
+    triggers_command(&triggers, &command, &spots, &transcript, 0, 0);
+    triggers_negation(&triggers, &transcript, 0);
     triggers_end(&triggers, &transcript, 0);
 }
 

@@ -212,8 +212,9 @@ static void add_tokens(const expansion_t *expansion) {
         if (token == NETWORK_END_TOKEN || token == NETWORK_START_TOKEN)
             continue;
         tree_node_t child = child_with(expansion, token);
-        choice_offer(&likely, token, match_text_kind(&child.match), child.total);
-        choice_offer(&favoured, token, match_text_kind(&child.match), beam_score(beam, &child));
+        uint32_t kind = match_text_kind(&child.match);
+        choice_offer(&likely, token, kind, child.total);
+        choice_offer(&favoured, token, kind, beam_score(beam, &child));
         if (match_in_command(&child.match)) {
             choice_offer(&commands, token, match_command_kind(&child.match), child.total);
             choice_offer(&meanings, token, child.match.command.meaning, child.total);

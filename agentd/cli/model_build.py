@@ -30,6 +30,9 @@ def build(
     speech: Annotated[
         list[Path], typer.Option(metavar=LIST, help="Speech, with or without text. Repeatable.")
     ],
+    text: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Sentences for Piper to read, one on each line.")
+    ] = None,
     noise: Annotated[Path | None, typer.Option(metavar=LIST, help="Backgrounds with no speech.")] = None,
     rooms: Annotated[Path | None, typer.Option(metavar=LIST, help="Impulse responses of rooms.")] = None,
     held_out: Annotated[Path | None, typer.Option(metavar=LIST, help="Speech to follow the WER on.")] = None,
@@ -57,13 +60,15 @@ def build(
     from agentd.training import results
     from agentd.training.network import Network
     from agentd.training.recipe import load_recipe
+    from agentd.training.speaking import read_sentences
 
     plan = load_recipe(recipe)
     if start:
         plan = plan.model_copy(update={"start": start, "shape": None})
     board, out = find_board(plan.board), _writable(out or Path(f"{plan.name}.pack"))
     noises, responses, tests = (read_manifest(path) if path else [] for path in (noise, rooms, held_out))
-    material = building.Material([read_manifest(path) for path in speech], noises, responses)
+    sentences = read_sentences(text) if text else []
+    material = building.Material([read_manifest(path) for path in speech], noises, responses, sentences)
     gate = detector.read_bytes() if detector else load_pack("en-16m").detector
 
     def pack(network: Network) -> bytes:

@@ -2,6 +2,8 @@
 
 import functools
 import hashlib
+import itertools
+import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,22 +16,24 @@ from agentd.audio.manifest import Clip
 from agentd.errors import AgentdError
 from agentd.models.bundled import load_pack
 from agentd.models.reader import read_pack
-from agentd.training import commands, corpus, packing, reshape, shrink, source, spelling
+from agentd.training import commands, corpus, packing, reshape, shrink, source, speaking, spelling
+from agentd.training.course import Course, balance
 from agentd.training.device import best_device
 from agentd.training.lesson import Lesson
 from agentd.training.network import Network
 from agentd.training.recipe import SOURCE, Recipe
-from agentd.training.run import Course, Point, Run
+from agentd.training.run import Point, Run
 from agentd.training.teacher import Teacher
 
 
 @dataclass(frozen=True)
 class Material:
-    """The recordings that a run learns from."""
+    """The recordings that a run learns from, and text for Piper to read."""
 
     speech: Sequence[Sequence[Clip]]
     noises: Sequence[Clip] = ()
     rooms: Sequence[Clip] = ()
+    sentences: Sequence[str] = ()
 
 
 def prepare(
@@ -37,7 +41,7 @@ def prepare(
 ) -> Run:
     device, shape = best_device(), recipe.shape
     start = None if recipe.start == SOURCE else load_pack(recipe.start)
-    lessons = _lessons(recipe, material, work, device, progress)
+    recorded, synthetic = _lessons(recipe, material, work, device, progress)
     tokenizer = source.load_tokenizer(work)
     source_tokens = spelling.source_tokens(tokenizer)
     torch.manual_seed(recipe.seed)
@@ -54,12 +58,18 @@ def prepare(
         chosen = folder / "tokens.pt"
         if not chosen.exists():
             known = set(network.vocabulary)
-            ranked = [token for token in spelling.most_used(tokenizer, lessons) if token in known]
+            used = spelling.most_used(tokenizer, recorded + synthetic)
+            ranked = [token for token in used if token in known]
             corpus.save([token.decode() for token in ranked[: shape.tokens - 2]], chosen)
         shrink.set_vocabulary(network, [b"", b"", *(token.encode() for token in torch.load(chosen))])
 
+    recorded = spelling.respell(recorded, source_tokens, network.vocabulary)
+    synthetic = spelling.respell(synthetic, source_tokens, network.vocabulary)
+    if not recorded:
+        raise AgentdError("None of the recordings holds speech of between a third of a second and 17 s.")
     course = Course(
-        lessons=spelling.respell(lessons, source_tokens, network.vocabulary),
+        lessons=recorded + synthetic,
+        chances=balance(recorded, synthetic, recipe.synthetic_share),
         noises=[read_audio(clip.audio) for clip in material.noises],
         rooms=[read_audio(clip.audio) for clip in material.rooms],
         lines=recipe.lines,
@@ -73,16 +83,18 @@ def prepare(
 
 def _lessons(
     recipe: Recipe, material: Material, work: Path, device: torch.device, progress: Progress
-) -> list[Lesson]:
-    spoken = commands.commands(recipe.commands, recipe.seed, work)
-    lists = [*material.speech, list(progress.track(spoken, recipe.commands, description="Speaking commands"))]
+) -> tuple[list[Lesson], list[Lesson]]:
+    """Those from recordings, and those from Piper."""
     teacher = functools.cache(lambda: Teacher(work, device))
-    task = progress.add_task("Labelling", total=sum(-(-len(clips) // corpus.SHARD_CLIPS) for clips in lists))
-    lessons: list[Lesson] = []
-    for clips in lists:
-        for shard in corpus.shards(clips, teacher, work):
-            lessons += shard
-            progress.advance(task)
-    if not lessons:
-        raise AgentdError("None of the recordings holds speech of between a third of a second and 17 s.")
-    return lessons
+
+    def label(clips: Sequence[Clip], styled: bool = False) -> list[Lesson]:
+        shards, count = corpus.shards(clips, teacher, work, styled), -(-len(clips) // corpus.SHARD_CLIPS)
+        return list(itertools.chain(*progress.track(shards, count, description="Labelling"))) if clips else []
+
+    def speak(texts: Sequence[str]) -> list[Clip]:
+        clips = speaking.speak(texts, recipe.seed, work)
+        return list(progress.track(clips, len(texts), description="Speaking")) if texts else []
+
+    recorded = [lesson for clips in material.speech for lesson in label(clips)]
+    orders = list(itertools.islice(commands.sentences(random.Random(recipe.seed)), recipe.commands))
+    return recorded, label(speak(orders)) + label(speak(material.sentences), styled=True)

@@ -1,26 +1,17 @@
-"""Synthetic recordings of short home commands, from Home Assistant's sentence templates."""
+"""Short home commands for Piper to speak, from Home Assistant's sentence templates."""
 
 import random
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import home_assistant_intents
-import soundfile
-import soxr
 import wordfreq
 from hassil import expression, intents
 
-from agentd.audio.manifest import Clip
-from agentd.training.lesson import RATE
-from agentd.training.voices import Voice
-
-# The high-quality voice takes several times as long, so it speaks less.
-VOICE_SHARES = {"ljspeech": 19, "john": 20, "cori": 1}
 MOST_WORDS = 10
 # Keywords are often said alone, which the recordings of sentences do not teach.
-COMMON_WORDS, LONE_WORD_SHARE = 12_000, 0.35
+COMMON_WORDS, LONE_WORD_SHARE = 25_000, 0.35
 AREAS = [
     "kitchen", "living room", "bedroom", "bathroom", "office", "hallway", "dining room", "garage", "garden",
     "basement", "attic", "porch", "nursery", "study", "lounge", "guest room", "laundry room", "patio",
@@ -56,27 +47,10 @@ THINGS = [
 FAVOURED = ["HassTurnOn", "HassTurnOff"] * 8
 
 
-def commands(count: int, seed: int, work: Path) -> Iterator[Clip]:
-    """Speaks the commands that the work folder does not hold yet."""
-    folder = work / "commands"
-    folder.mkdir(parents=True, exist_ok=True)
-    voices: dict[str, Voice] = {}
-    for index, text in zip(range(count), sentences(random.Random(seed)), strict=False):
-        path = folder / f"{seed}-{index}.flac"
-        if not path.exists():
-            chance = random.Random(path.name)
-            name = chance.choices(list(VOICE_SHARES), list(VOICE_SHARES.values()))[0]
-            voices[name] = voices.get(name) or Voice(name)
-            pitch = chance.uniform(0.85, 1.15)  # resampling makes more voices out of a few
-            audio = voices[name].speak(text, speed=chance.uniform(0.8, 1.15) / pitch)
-            soundfile.write(path, soxr.resample(audio, RATE * pitch, RATE), RATE)
-        yield Clip(path, text)
-
-
 def sentences(chance: random.Random) -> Iterator[str]:
     grammar = intents.Intents.from_dict(home_assistant_intents.get_intents("en"))
     names = [*sorted(grammar.intents), *FAVOURED]
-    common = [word for word in wordfreq.top_n_list("en", COMMON_WORDS) if re.fullmatch("[a-z]{4,}", word)]
+    common = [word for word in wordfreq.top_n_list("en", COMMON_WORDS) if re.fullmatch("[a-z]{3,}", word)]
     while True:
         if chance.random() < LONE_WORD_SHARE:
             yield " ".join(chance.sample(common, chance.choice([1, 1, 2]))).capitalize() + "."

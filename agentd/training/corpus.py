@@ -14,7 +14,7 @@ from agentd.training.lesson import LONGEST_SECONDS, RATE, Lesson
 from agentd.training.teacher import Teacher
 
 SHARD_CLIPS = 1500
-BATCH_CLIPS = 64
+MOST_PADDING = 0.2  # the source's group norm takes its level from the padding too
 VAD_FRAME = 480
 VAD_MARGIN_FRAMES = 7
 
@@ -31,15 +31,28 @@ def trim(audio: np.ndarray) -> np.ndarray:
     return frames[near[VAD_MARGIN_FRAMES:-VAD_MARGIN_FRAMES] > 0].ravel()
 
 
-def shards(clips: Sequence[Clip], teacher: Callable[[], Teacher], work: Path) -> Iterator[list[Lesson]]:
+def shards(
+    clips: Sequence[Clip], teacher: Callable[[], Teacher], work: Path, styled: bool
+) -> Iterator[list[Lesson]]:
     """Lessons for the clips, from the work folder where they were made before."""
     for start in range(0, len(clips), SHARD_CLIPS):
         part = clips[start : start + SHARD_CLIPS]
         listing = repr([(clip.audio.name, clip.audio.stat().st_size, clip.text) for clip in part]).encode()
         path = work / "lessons" / f"{hashlib.sha256(listing).hexdigest()[:16]}.pt"
         if not path.exists():
-            save([tuple(lesson) for lesson in _teach(part, teacher())], path)
-        yield [Lesson(*fields) for fields in torch.load(path, mmap=True)]
+            trimmed = [(trim(read_audio(clip.audio)), clip.text) for clip in part]
+            save_lessons(list(teach(trimmed, teacher(), styled)), path)
+        yield load_lessons(path)
+
+
+def save_lessons(lessons: Sequence[Lesson], path: Path) -> None:
+    """Joins each field's tensors, for loading takes time by their number."""
+    save([(torch.cat(field), list(map(len, field))) for field in zip(*lessons, strict=True)], path)
+
+
+def load_lessons(path: Path) -> list[Lesson]:
+    fields = (joined.split(lengths) for joined, lengths in torch.load(path, mmap=True))
+    return list(map(Lesson._make, zip(*fields, strict=True)))
 
 
 def save(state: object, path: Path) -> None:
@@ -49,10 +62,14 @@ def save(state: object, path: Path) -> None:
     path.with_suffix(".part").replace(path)
 
 
-def _teach(clips: Sequence[Clip], teacher: Teacher) -> Iterator[Lesson]:
-    trimmed = [(trim(read_audio(clip.audio)), clip.text) for clip in clips]
-    waiting = [pair for pair in trimmed if RATE // 3 < len(pair[0]) < LONGEST_SECONDS * RATE]
+def teach(
+    speech: Sequence[tuple[np.ndarray, str | None]], teacher: Teacher, styled: bool
+) -> Iterator[Lesson]:
+    waiting = [pair for pair in speech if RATE // 3 < len(pair[0]) < LONGEST_SECONDS * RATE]
     waiting.sort(key=lambda pair: -len(pair[0]))
-    for start in range(0, len(waiting), BATCH_CLIPS):
-        audio, texts = zip(*waiting[start : start + BATCH_CLIPS], strict=True)
-        yield from teacher.teach(audio, texts)
+    while waiting:
+        shortest = len(waiting[0][0]) * (1 - MOST_PADDING)
+        batch = [pair for pair in waiting[: teacher.batch_clips] if len(pair[0]) >= shortest]
+        audio, texts = zip(*batch, strict=True)
+        yield from teacher.teach(audio, texts, styled)
+        del waiting[: len(batch)]

@@ -12,11 +12,12 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from agentd.audio import AudioError, read_audio
 from agentd.audio.manifest import Clip, ManifestError
 from agentd.training import batches, corpus, labels, network, shrink
+from agentd.training.course import Course
 from agentd.training.layers import AHEAD, BEHIND
 from agentd.training.lesson import LONGEST_SECONDS, RATE, Lesson
 from agentd.training.network import END, START, Network, Tokens
 from agentd.training.recipe import Stage
-from agentd.training.run import Course, Run
+from agentd.training.run import Run
 from agentd.training.spelling import Speller
 
 LINES = 2

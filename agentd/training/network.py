@@ -45,14 +45,14 @@ def listen(audio: np.ndarray) -> tuple[Tensor, Tensor]:
     """Levelled frames [chunk, frame, FRAME] of audio in ±1, and which rows [chunk, row] exist."""
     chunks = chunks_in(len(audio))
     change = np.diff(audio, prepend=audio[:1])
-    energy = np.cumsum(np.square(lfilter([1], [1, -LEVEL_POLE], change)), dtype=np.float64)
+    sound = lfilter([1], [1, -LEVEL_POLE], change)
     edges = np.arange(1, chunks + 1) * CHUNK_FRAMES + 2 * LOOK_AHEAD + 1
-    ends = np.minimum(edges * HOP, len(audio))
-    power, count = lfilter([1], [1, -LEVEL_DECAY], np.diff([energy[ends - 1], ends], prepend=0))
+    parts = np.split(sound, edges * HOP)[:-1]
+    power, count = lfilter([1], [1, -LEVEL_DECAY], [(part @ part, len(part)) for part in parts], axis=0).T
     gains = np.repeat((power / count + LEVEL_FLOOR) ** -0.5, np.diff(edges, prepend=0))
 
     count = chunks * CHUNK_FRAMES
-    padded = torch.tensor(np.pad(change, (0, count * HOP + FRAME - len(change)))).float()
+    padded = torch.from_numpy(np.pad(change, (0, count * HOP + FRAME - len(change)))).float()
     frames = padded.unfold(0, FRAME, HOP)[:count] * torch.tensor(gains[:count, None]).float()
     exists = torch.arange(chunks * CHUNK) < 2 * rows_in(len(audio))
     return frames.view(chunks, CHUNK_FRAMES, FRAME), exists.view(chunks, CHUNK)

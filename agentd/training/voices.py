@@ -21,7 +21,7 @@ class Voice:
     def __init__(self, name: str, threads: int = 1) -> None:
         import onnxruntime
         from huggingface_hub import hf_hub_download
-        from piper import PiperConfig, PiperVoice
+        from piper_tts import PiperConfig, PiperVoice
 
         settings = Path(hf_hub_download(_REPOSITORY, VOICES[name] + ".json")).read_text(encoding="utf-8")
         options = onnxruntime.SessionOptions()  # PiperVoice.load would take every core
@@ -33,7 +33,7 @@ class Voice:
 
     def speak(self, text: str, *, speed: float = 1.0, variation: float = 1.0) -> Samples:
         """Says the text. With a variation of 0 it is said the same way each time."""
-        from piper import SynthesisConfig
+        from piper_tts import SynthesisConfig
 
         usual = self._voice.config
         style = SynthesisConfig(

@@ -10,6 +10,7 @@ import soundfile
 
 from agentd.audio import SAMPLE_RATE, read_audio
 from agentd.audio.clips import CLIPS
+from agentd.errors import AgentdError
 from agentd.models.bundled import load_pack
 from tests.support import run_agentd
 
@@ -82,6 +83,17 @@ def test_fine_tuning_lists_every_recording_that_it_cannot_use(tmp_path):
     for problem in "long.wav: has over 17 s", "silent.wav: is silent", "notes.wav: ", 'flac: has no "text"':
         assert problem in result.stderr
     assert not list(tmp_path.glob("*.pack"))
+
+
+def test_sentences_are_read_as_saved_and_a_paragraph_is_refused(tmp_path):
+    from agentd.training.speaking import read_sentences
+
+    path = tmp_path / "sentences.txt"
+    path.write_text("Open the  café.\n\n* * *\n Close it. \n", encoding="utf-8-sig", newline="\r\n")
+    assert read_sentences(path) == ["Open the café.", "Close it."]
+    path.write_text("Fine.\n" + "word " * 41)
+    with pytest.raises(AgentdError, match=r"sentences\.txt:2: has over 40 words"):
+        read_sentences(path)
 
 
 def test_commands_to_learn_from_are_varied_and_seeded():

@@ -12,10 +12,11 @@ from agentd.cli.options import JsonOption, print_json, print_table
 from agentd.errors import AgentdError
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable, Iterator
 
     from rich.progress import Progress
 
+    from agentd.audio.manifest import Clip
     from agentd.training.run import Run
 
 LIST = "MANIFEST|FOLDER"
@@ -65,8 +66,10 @@ def build(
     plan = load_recipe(recipe)
     if start:
         plan = plan.model_copy(update={"start": start, "shape": None})
-    board, out = find_board(plan.board), _writable(out or Path(f"{plan.name}.pack"))
-    noises, responses, tests = (read_manifest(path) if path else [] for path in (noise, rooms, held_out))
+    inputs = (recipe, plan.start, *speech, text, noise, rooms, held_out, detector)
+    board, out = find_board(plan.board), _writable(out or Path(f"{plan.name}.pack"), inputs)
+    noises, responses = (read_manifest(path) if path else [] for path in (noise, rooms))
+    tests = _with_text(held_out) if held_out else []
     sentences = read_sentences(text) if text else []
     material = building.Material([read_manifest(path) for path in speech], noises, responses, sentences)
     gate = detector.read_bytes() if detector else load_pack("en-16m").detector
@@ -119,7 +122,8 @@ def finetune(
     torch.manual_seed(0)
     clips, pack = read_manifest(recordings), load_pack(start)
     model, name = read_pack(pack), name or f"{pack.name}-tuned"
-    network, out = packing.from_pack(model).to(best_device()), _writable(out or Path(f"{name}.pack"))
+    out = _writable(out or Path(f"{name}.pack"), (recordings, start, held_out))
+    network = packing.from_pack(model).to(best_device())
     results.adapted(model, network, name)  # a name that no pack can have is refused now, not at the end
     with _progress() as progress, tempfile.TemporaryDirectory() as folder:
         speech = dict(
@@ -130,12 +134,11 @@ def finetune(
                 f"{recordings}: has {len(speech)} recordings, and fine-tuning needs {LEAST_CLIPS}."
             )
         share = min(round(len(speech) * HELD_OUT_SHARE), MOST_HELD_OUT)
-        tests = read_manifest(held_out) if held_out else spread(list(speech), share)
-        tests = [clip for clip in tests if clip.text is not None]
+        tests = _with_text(held_out) if held_out else spread(list(speech), share)
         unseen = {clip.audio.resolve() for clip in tests}
         clips = [clip for clip in speech if clip.audio.resolve() not in unseen]
-        if not tests or not clips:
-            raise AgentdError(f"{held_out}: needs recordings with text, other than those to learn from.")
+        if not clips:
+            raise AgentdError(f"{held_out}: needs recordings other than those to learn from.")
 
         task = progress.add_task("Listening", total=len(clips) + 2 * len(tests))
 
@@ -169,10 +172,20 @@ def _need_training() -> None:
         raise AgentdError("Training needs the `train` extra. In agentd's folder: pip install '.[train]'")
 
 
-def _writable(path: Path) -> Path:
+def _with_text(path: Path) -> "list[Clip]":
+    from agentd.audio.manifest import read_manifest
+
+    if clips := [clip for clip in read_manifest(path) if clip.text is not None]:
+        return clips
+    raise AgentdError(f"{path}: needs recordings with text, to measure on.")
+
+
+def _writable(path: Path, inputs: "Iterable[Path | str | None]") -> Path:
     """Refuses now what would fail only after the training."""
     if path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
         raise AgentdError(f"{path}: cannot be written. Give --out a file in a folder that exists.")
+    if any(given and Path(given).resolve() == path.resolve() for given in inputs):
+        raise AgentdError(f"{path}: is one of the inputs, and would be overwritten. Give --out another file.")
     return path
 
 

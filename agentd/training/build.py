@@ -65,8 +65,6 @@ def prepare(
 
     recorded = spelling.respell(recorded, source_tokens, network.vocabulary)
     synthetic = spelling.respell(synthetic, source_tokens, network.vocabulary)
-    if not recorded:
-        raise AgentdError("None of the recordings holds speech of between a third of a second and 17 s.")
     course = Course(
         lessons=recorded + synthetic,
         chances=balance(recorded, synthetic, recipe.synthetic_share),
@@ -96,5 +94,7 @@ def _lessons(
         return list(progress.track(clips, len(texts), description="Speaking")) if texts else []
 
     recorded = [lesson for clips in material.speech for lesson in label(clips)]
+    if not recorded:
+        raise AgentdError("None of the recordings holds speech of between a third of a second and 17 s.")
     orders = list(itertools.islice(commands.sentences(random.Random(recipe.seed)), recipe.commands))
     return recorded, label(speak(orders)) + label(speak(material.sentences), styled=True)

@@ -37,8 +37,8 @@ def shards(
     """Lessons for the clips, from the work folder where they were made before."""
     for start in range(0, len(clips), SHARD_CLIPS):
         part = clips[start : start + SHARD_CLIPS]
-        listing = repr([(clip.audio.name, clip.audio.stat().st_size, clip.text) for clip in part]).encode()
-        path = work / "lessons" / f"{hashlib.sha256(listing).hexdigest()[:16]}.pt"
+        listing = repr([(clip.audio.name, clip.audio.stat().st_size, clip.text, styled) for clip in part])
+        path = work / "lessons" / f"{hashlib.sha256(listing.encode()).hexdigest()[:16]}.pt"
         if not path.exists():
             trimmed = [(trim(read_audio(clip.audio)), clip.text) for clip in part]
             save_lessons(list(teach(trimmed, teacher(), styled)), path)

@@ -2,23 +2,24 @@
 
 import itertools
 import multiprocessing
-import os
 from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
 from torch.utils import data
 
+from agentd.speech.files import usable_cores
 from agentd.training.batches import Batch
 
 AHEAD = 2  # batches that a worker may have ready
+MOST_WORKERS = 15  # each holds its batches open as files of shared memory
 
 Filler = Callable[[Batch], None]
 
 
 def spare_cores() -> int:
     """Workers inherit the lessons, so they need a system that can fork."""
-    return (os.cpu_count() or 1) - 1 if "fork" in multiprocessing.get_all_start_methods() else 0
+    return min(usable_cores() - 1, MOST_WORKERS) if "fork" in multiprocessing.get_all_start_methods() else 0
 
 
 class _Workers(data.IterableDataset[tuple[int, int]]):

@@ -11,24 +11,26 @@ WARM_UP_STEPS = 3  # in which the optimisers and the kernels' libraries allocate
 
 
 class Replayed:
-    """Does what `step` does. That has to keep to tensors of fixed shapes, and never wait for the GPU."""
-
-    def __init__(self, step: Callable[[Batch], Tensor]) -> None:
-        self.step, self.done = step, 0
+    def __init__(self) -> None:
+        self.done = 0
         self.graph, self.stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
 
-    def __call__(self, batch: Batch) -> Tensor:
+    def __call__(self, step: Callable[[Batch], Tensor], batch: Batch) -> Tensor:
+        """Does what `step` does. That has to stay the same, keep to fixed shapes, and never wait for the GPU.
+
+        It is not kept: in a cycle with its owner, the graph could be freed during another's recording.
+        """
         self.done += 1
         if self.done <= WARM_UP_STEPS:
             torch.cuda.synchronize()
             with self.stream:
-                result = self.step(batch)
+                result = step(batch)
             torch.cuda.synchronize()
             return result
         if self.done == WARM_UP_STEPS + 1:
             self.batch = batch.map(Tensor.clone)
             with torch.cuda.graph(self.graph, stream=self.stream):
-                self.result = self.step(self.batch)
+                self.result = step(self.batch)
         for fixed, new in zip(self.batch.tensors(), batch.tensors(), strict=True):
             fixed.copy_(new)
         self.graph.replay()

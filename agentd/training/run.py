@@ -54,8 +54,7 @@ class Run:
                 continue
             learner = trainer.Trainer(self.network, stage, sample)
             if saved and step > start:
-                for optimiser, state in zip(learner.optimisers, saved["optimisers"], strict=True):
-                    optimiser.load_state_dict(state)
+                learner.restore(saved)
             recent: list[torch.Tensor] = []
             for batch in itertools.islice(self.course.batches(step), end - step):
                 # The loss before this one, so that a GPU is not waited for.
@@ -71,9 +70,8 @@ class Run:
         shrink.draw_sketch(self.network, self.course.sample())
 
     def _save(self, step: int, learner: trainer.Trainer) -> None:
-        optimisers = [optimiser.state_dict() for optimiser in learner.optimisers]
         state = {"step": step, "history": self.history, "network": self.network.state_dict()}
-        corpus.save({**state, "optimisers": optimisers}, self.checkpoint)
+        corpus.save(state | learner.state(), self.checkpoint)
 
 
 def _restore(network: Network, state: dict[str, torch.Tensor]) -> None:

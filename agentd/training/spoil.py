@@ -65,7 +65,7 @@ class Spoiler:
 
     def _cut(self, lesson: Lesson) -> Lesson:
         """Keeps a stretch between two pauses, as the gate may. Short ones stand in for lone words."""
-        if len(lesson.audio) < 2 * RATE:
+        if len(lesson.audio) < 2 * RATE or len(lesson.tokens) < 2:
             return lesson
         rows, positions = _rows(lesson), lesson.positions[:-1].contiguous()
         quiet = _quiet(rows).unfold(0, 4, 1).all(1).nonzero()[:, 0] + 2

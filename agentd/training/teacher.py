@@ -43,7 +43,9 @@ class Teacher:
         audio = np.stack([np.pad(clip, (0, samples - len(clip))) for clip in clips])
         sound = (torch.from_numpy(audio).to(self.device) / 32768).to(self.model.dtype)
         # Fused attention is the faster in float32, and several times slower in bfloat16 on a CPU.
-        self.model.set_attn_implementation("sdpa" if sound.dtype == torch.float32 else "eager")
+        self.model.set_attn_implementation(
+            "sdpa" if sound.is_cuda or sound.dtype == torch.float32 else "eager"
+        )
         together = len(sound) if sound.is_cuda else ENCODER_SAMPLES // samples
         parts = (self.model.model.encoder(part) for part in sound.split(together))
         encoded = MoonshineEncoderModelOutput(torch.cat([part.last_hidden_state for part in parts]))

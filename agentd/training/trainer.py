@@ -97,14 +97,28 @@ class Trainer:
         self.scales = [linear.scale.data for linear in shrink.linears(network) if linear.scale is not None]
         self.floors = [scale * LEAST_SCALE for scale in self.scales]
         self.rate = head.new_zeros(())
-        self.learn = Replayed(self._learn) if head.is_cuda else self._learn
+        self.replayed = Replayed() if head.is_cuda else None
 
     def step(self, batch: Batch, index: int) -> Tensor:
         """Gives the `Losses`, stacked."""
         stage = self.stage
         rate = stage.rate + (stage.final_rate - stage.rate) * index / stage.steps
         self.rate.fill_(rate * min(1, (index + 1) / min(WARM_UP_STEPS, stage.steps / 4)))
-        return self.learn(batch)
+        return self.replayed(self._learn, batch) if self.replayed else self._learn(batch)
+
+    def state(self) -> dict[str, Any]:
+        moments = [optimiser.state_dict()["state"] for optimiser in self.optimisers]
+        return {"learning": self._learning(), "moments": moments}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Takes up the optimisers' moments, unless they are of other tensors."""
+        if state.get("learning") == self._learning():
+            for optimiser, moments in zip(self.optimisers, state["moments"], strict=True):
+                optimiser.load_state_dict({**optimiser.state_dict(), "state": moments})
+
+    def _learning(self) -> list[str]:
+        names = [name for name, tensor in self.network.named_parameters() if tensor.requires_grad]
+        return names if self.readout is None else [*names, "readout"]
 
     def _learn(self, batch: Batch) -> Tensor:
         losses = measure(self.network, batch, self.readout)

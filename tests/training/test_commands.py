@@ -85,6 +85,14 @@ def test_fine_tuning_lists_every_recording_that_it_cannot_use(tmp_path):
     assert not list(tmp_path.glob("*.pack"))
 
 
+def test_a_build_neither_overwrites_an_input_nor_measures_on_recordings_without_text(tmp_path):
+    speech = manifest(tmp_path / "speech.jsonl", [(CLIPS["meeting"].audio, None)])
+    for option, message in ("--out", "is one of the inputs"), ("--held-out", "needs recordings with text"):
+        result = run_agentd("model", "build", "en-8m", "--speech", speech, option, speech.name, cwd=tmp_path)
+        assert result.returncode == 1
+        assert message in result.stderr
+
+
 def test_sentences_are_read_as_saved_and_a_paragraph_is_refused(tmp_path):
     from agentd.training.speaking import read_sentences
 

@@ -65,3 +65,9 @@ def test_a_spoiled_lesson_keeps_each_word_with_its_sound():
                 power, hertz = np.abs(np.fft.rfft(sound)) ** 2, np.fft.rfftfreq(len(sound), 1 / 16000)
                 assert power[abs(hertz / pitches[token] - 1) < 0.2].sum() > 0.02 * power.sum()
     assert texts == {b" One, two three.", b" One, two", b" One,", b" Two", b" three."}
+
+
+def test_a_long_recording_where_nobody_speaks_stays_without_text():
+    noise = Lesson.plain(torch.randn(48_000, generator=torch.manual_seed(0)), [END], [0])
+    spoiler = Spoiler(np.random.default_rng(0), [], [], spelling.openers(VOCABULARY))
+    assert all(spoiler(noise).tokens.tolist() == [END] for _ in range(30))

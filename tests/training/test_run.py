@@ -88,6 +88,16 @@ def test_a_stopped_run_learns_and_ends_on_the_same_weights(course, tmp_path):
     torch.testing.assert_close(resumed.student.state_dict(), course.student.state_dict())
 
 
+def test_a_stage_may_freeze_a_part_when_its_run_resumes(course, tmp_path):
+    list(run(course, tmp_path, 2).steps())
+    before = copy.deepcopy(course.student)
+    stages = [Stage(steps=4, rate=0.02, frozen=["encoder"])]
+    resumed = Run(course.student, course, stages, tmp_path / "checkpoint.pt", lambda _: {})
+    assert [step for step, _ in resumed.steps()] == [3, 4]
+    assert torch.equal(course.student.entry.weight, before.entry.weight)
+    assert not torch.equal(course.student.head.weight, before.head.weight)
+
+
 def test_rounding_with_feedback_errs_less_than_plain_rounding(course):
     network, sample = course.student, course.sample()
     for linear in shrink.linears(network.decoder):

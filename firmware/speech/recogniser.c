@@ -184,8 +184,13 @@ static bool is_noise(const transcript_t *transcript) {
            (transcript->word_count > 2 ? TUNE_LEAST_CONFIDENCE : TUNE_LEAST_SHORT_CONFIDENCE);
 }
 
+static void judge_keywords(recogniser_t *recogniser, uint32_t settled_row) {
+    beam_compare_spots(&recogniser->beam);
+    triggers_keywords(&recogniser->triggers, &recogniser->beam.spots, settled_row);
+}
+
 static void report_progress(recogniser_t *recogniser) {
-    triggers_keywords(&recogniser->triggers, &recogniser->beam.spots, beam_settled_row(&recogniser->beam));
+    judge_keywords(recogniser, beam_settled_row(&recogniser->beam));
     if (!recogniser->partials || recogniser->beam.narrow)
         return;
     const transcript_t *transcript = transcribe(recogniser);
@@ -291,7 +296,7 @@ static void end(recogniser_t *recogniser, const gate_event_t *ended) {
         .words = recogniser->words,
     };
 
-    triggers_keywords(triggers, &recogniser->beam.spots, UINT32_MAX);
+    judge_keywords(recogniser, UINT32_MAX);
     triggers_missed_keywords(triggers, &recogniser->beam.spots);
     if (count && !ended->cut && beam_command(&recogniser->beam, &recogniser->command)) {
         triggers_command(triggers, &recogniser->command, &recogniser->beam.spots, transcript, event.start,

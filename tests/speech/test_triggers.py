@@ -58,6 +58,12 @@ def test_a_keyword_fires_though_the_text_spells_it_otherwise(listener):
     assert listener(triggers=keyword("Mycroft")).hits({"my craft": 0, "mycroft": 2.5}) == ["mycroft"]
 
 
+@pytest.mark.parametrize(("heard", "hits"), [("commuter", ["computer"]), ("kitchen", [])])
+def test_a_keyword_that_starts_a_sentence_has_to_be_like_the_word_that_was_read(listener, heard, hits):
+    readings = {f"{heard} what time is the light on": 0, "computer what time is the light on": 2.6}
+    assert listener(triggers=[WAKE]).hits(readings) == hits
+
+
 def test_sensitivity_moves_the_threshold(listener):
     outcomes = [
         listener(triggers=keyword("computer", sensitivity=level / 20)).outcomes(

@@ -3,6 +3,7 @@
 #include "choice.h"
 #include "transcript.h"
 #include "tuning.h"
+#include "words.h"
 
 enum { MEETING_TOKENS = 4, TOKEN_LETTERS = 4 };
 
@@ -387,4 +388,31 @@ bool beam_command(const beam_t *beam, reading_command_t *command) {
     command->lead = ends->command->total - total_of(ends->rival);
     command->like_noise = ends->command->total + TUNE_NOISE_MARGIN < total_of(ends->nothing);
     return true;
+}
+
+/* Keeps the words that have a token in the keyword's stretch of audio. */
+static void keep_around(const lexicon_t *lexicon, reading_t *reading, const reading_spot_t *spot) {
+    uint16_t kept = 0, word = 0;
+    bool near = false;
+    for (unsigned i = 0; i < reading->count; i++) {
+        reading_token_t token = reading->tokens[i];
+        uint8_t folded[LEXICON_MAX_FOLDED];
+        if (lexicon_fold(lexicon, token.token, folded) && folded[0] == ' ') {
+            word = kept = near ? kept : word;
+            near = false;
+        }
+        near |= reading_spot_touches(spot, token.row, token.row);
+        reading->tokens[kept++] = token;
+    }
+    reading->count = near ? kept : word;
+}
+
+void beam_compare_spots(beam_t *beam) {
+    for (reading_spot_t *spot = beam->spots.spots; spot < beam->spots.spots + beam->spots.count; spot++) {
+        char words[PHRASES_MAX_SENTENCE];
+        beam_read(beam, &beam->reading);
+        keep_around(&beam->matcher->lexicon, &beam->reading, spot);
+        transcript_fold(beam->matcher, &beam->reading, words, sizeof words);
+        spot->likeness = words_likeness(words, spot->text);
+    }
 }

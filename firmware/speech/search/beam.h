@@ -68,6 +68,9 @@ void beam_forget_phrases(beam_t *beam);
 /* Whether a hypothesis may yet turn out to be a command. */
 bool beam_in_command(const beam_t *beam);
 
+/* Sets each keyword's likeness, by the best reading so far. */
+void beam_compare_spots(beam_t *beam);
+
 /* Keywords that end before this row have no rival under way. */
 uint32_t beam_settled_row(const beam_t *beam);
 

@@ -3,8 +3,12 @@
 /* Hypotheses that split a word differently place it a little differently. */
 enum { SLACK_ROWS = 3 };
 
+bool reading_spot_touches(const reading_spot_t *spot, int first_row, int last_row) {
+    return spot->first_row <= last_row + SLACK_ROWS && first_row <= spot->last_row + SLACK_ROWS;
+}
+
 bool reading_spots_overlap(const reading_spot_t *a, const reading_spot_t *b) {
-    return a->first_row <= b->last_row + SLACK_ROWS && b->first_row <= a->last_row + SLACK_ROWS;
+    return reading_spot_touches(a, b->first_row, b->last_row);
 }
 
 void reading_add_spot(reading_spots_t *spots, const reading_spot_t *spot) {

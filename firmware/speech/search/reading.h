@@ -26,7 +26,8 @@ typedef struct {
     char text[PHRASES_MAX_PHRASE + 1];
     uint16_t meaning, first_row, last_row;
     float cost;
-    float doubt; /* of the free reading, once the keyword has proved to be all that was said; else 0 */
+    float doubt;    /* of the free reading, once the keyword has proved to be all that was said; else 0 */
+    float likeness; /* of its letters and those of the free reading in the same audio */
     bool leading, fired;
 } reading_spot_t;
 
@@ -45,6 +46,9 @@ typedef struct {
     float lead;      /* how much likelier it is than the next command with another meaning */
     bool like_noise; /* it is likelier that nothing was said */
 } reading_command_t;
+
+/* Whether a keyword was heard in or near those rows. */
+bool reading_spot_touches(const reading_spot_t *spot, int first_row, int last_row);
 
 /* Whether two keywords were heard in the same stretch of audio. */
 bool reading_spots_overlap(const reading_spot_t *a, const reading_spot_t *b);

@@ -71,17 +71,17 @@ static void report_miss(const triggers_t *triggers, verdict_t *verdict) {
     }
 }
 
-/* A command that was misheard keeps most of its letters. Babble that no reading fits does not. */
-static float share_allowed(const char *words, const char *sentence) {
-    float share =
-        (words_likeness(words, sentence) - TUNE_COMMAND_UNLIKE) / (TUNE_COMMAND_ALIKE - TUNE_COMMAND_UNLIKE);
-    return share < TUNE_COMMAND_LEAST_SHARE ? TUNE_COMMAND_LEAST_SHARE : share < 1 ? share : 1;
+/* A phrase that was misheard keeps most of its letters. Babble that no reading fits does not. */
+static float share_allowed(float likeness, float least) {
+    float share = (likeness - TUNE_UNLIKE) / (TUNE_ALIKE - TUNE_UNLIKE);
+    return share < least ? least : share < 1 ? share : 1;
 }
 
 static bool judge_spot(const triggers_t *triggers, const reading_spot_t *spot, verdict_t *verdict) {
     float least = spot->leading ? TUNE_KEYWORD_LEADING_DOUBT : 0;
     float allowance =
         match_keyword_allowance((unsigned)text_length(spot->text), spot->doubt > least ? spot->doubt : least);
+    allowance *= share_allowed(spot->likeness, TUNE_KEYWORD_LEAST_SHARE);
     if (spot->fired || !judge(triggers, spot->meaning, spot->text, spot->cost, allowance, verdict))
         return false;
     verdict->event.start = triggers->owner.time(triggers->owner.context, spot->first_row);
@@ -186,7 +186,7 @@ void triggers_command(triggers_t *triggers, const reading_command_t *command, co
     other |= triggers->keyword[0] && !words_extend(sentence, triggers->keyword);
     float cost = command->gap * (other ? TUNE_OTHER_SENTENCE_FACTOR : 1);
     float allowance = match_command_allowance((unsigned)text_length(sentence), command->doubt);
-    allowance *= share_allowed(words, sentence);
+    allowance *= share_allowed(words_likeness(words, sentence), TUNE_COMMAND_LEAST_SHARE);
     verdict_t verdict;
     if (!judge(triggers, command->meaning, sentence, cost, allowance, &verdict))
         return;

@@ -72,11 +72,12 @@
 /* More for each letter, in full once the free reading is this unlikely. */
 #define TUNE_COMMAND_LETTER_LEEWAY 0.35f
 #define TUNE_COMMAND_FULL_DOUBT 8.0f
-/* That gap is scaled by the share of letters that the command and the free reading have in common: by 1 if
+/* A phrase's threshold is scaled by the share of letters that it has in common with the free reading: by 1 if
  * they are this alike and by 0 if this unlike, but by no less than the least. */
-#define TUNE_COMMAND_ALIKE 0.65f
-#define TUNE_COMMAND_UNLIKE 0.3f
+#define TUNE_ALIKE 0.65f
+#define TUNE_UNLIKE 0.3f
 #define TUNE_COMMAND_LEAST_SHARE 0.15f
+#define TUNE_KEYWORD_LEAST_SHARE 0.6f
 /* The gap counts this many times if the free reading is plainly another sentence. */
 #define TUNE_OTHER_SENTENCE_FACTOR 4.0f
 /* Commands that are being read: how many at most, how far behind the likeliest, and what share of that

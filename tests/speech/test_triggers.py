@@ -139,6 +139,12 @@ def test_a_click_is_no_command_of_one_word(listener):
     assert stick.hits({"text": 0, "next": 1.5}) == ["next"]
 
 
+def test_a_click_is_no_keyword(listener):
+    guesses = {f"{a}{b}": 0.5 for a in "abdefg" for b in "aeiou"} | {"computer": 3}
+    assert listener(triggers=[WAKE]).hits({"": 0} | guesses) == []
+    assert listener(triggers=[WAKE]).hits({"commuter": 0} | guesses) == ["computer"]
+
+
 def test_inside_a_sentence_a_keyword_has_to_be_more_than_one_guess_of_many(listener):
     guesses = ["computer", "light", "kitchen", "fan", "bedroom", "time", "alex", "next"]
     assert listener(triggers=[WAKE]).hits({f"what the {guess}": 0 for guess in guesses}) == []

@@ -321,10 +321,13 @@ void beam_finish(beam_t *beam) {
         expand_all(beam);
         step(beam);
     }
+    /* Doubt whether anything was said at all is no reason to hear a keyword. */
+    const tree_node_t *likeliest = beam->ends.likeliest;
+    float doubt = likeliest && likeliest->length ? -likeliest->total : 0;
     for (reading_spot_t *spot = beam->spots.spots; spot < beam->spots.spots + beam->spots.count; spot++) {
         bool alone = spot->leading &&
                      (uint32_t)spot->last_row + TUNE_KEYWORD_ALONE_ROWS >= network_rows(beam->network);
-        spot->doubt = alone && beam->ends.likeliest ? -beam->ends.likeliest->total : 0;
+        spot->doubt = alone ? doubt : 0;
     }
 }
 

@@ -27,8 +27,7 @@ void triggers_init(triggers_t *triggers, const matcher_t *matcher, triggers_owne
 
 void triggers_begin(triggers_t *triggers, uint64_t time, bool cut) {
     triggers->awake &= time <= triggers->awake_until;
-    triggers->woke_now = triggers->commanded = false;
-    triggers->keyword[0] = 0;
+    triggers->woke_now = triggers->commanded = triggers->had_keyword = false;
     triggers->wake_row = 0;
     bool woken = triggers->awake && triggers->wake.woken;
     triggers->commands = woken ? triggers->wake.woken : triggers->matcher->phrases.commands;
@@ -77,11 +76,14 @@ static float share_allowed(float likeness, float least) {
     return share < least ? least : share < 1 ? share : 1;
 }
 
-static bool judge_spot(const triggers_t *triggers, const reading_spot_t *spot, verdict_t *verdict) {
+static float allowance_of(const reading_spot_t *spot) {
     float least = spot->leading ? TUNE_KEYWORD_LEADING_DOUBT : 0;
-    float allowance =
-        match_keyword_allowance((unsigned)text_length(spot->text), spot->doubt > least ? spot->doubt : least);
-    allowance *= share_allowed(spot->likeness, TUNE_KEYWORD_LEAST_SHARE);
+    return match_keyword_allowance((unsigned)text_length(spot->text),
+                                   spot->doubt > least ? spot->doubt : least);
+}
+
+static bool judge_spot(const triggers_t *triggers, const reading_spot_t *spot, verdict_t *verdict) {
+    float allowance = allowance_of(spot) * share_allowed(spot->likeness, TUNE_KEYWORD_LEAST_SHARE);
     if (spot->fired || !judge(triggers, spot->meaning, spot->text, spot->cost, allowance, verdict))
         return false;
     verdict->event.start = triggers->owner.time(triggers->owner.context, spot->first_row);
@@ -110,8 +112,7 @@ void triggers_keywords(triggers_t *triggers, reading_spots_t *spots, uint32_t se
             continue;
         if (verdict.surplus < 0 || lead_of(spots, spot) < TUNE_KEYWORD_MARGIN)
             continue;
-        spot->fired = true;
-        __builtin_memcpy(triggers->keyword, spot->text, sizeof triggers->keyword);
+        spot->fired = triggers->had_keyword = true;
         if (!fire(triggers, &verdict) || !(verdict.trigger.capture || verdict.trigger.woken))
             continue;
         if (triggers->awake && triggers->wake.capture && !spot->leading) /* it is part of the capture */
@@ -160,6 +161,17 @@ static bool lacks_keyword(const triggers_t *triggers, const reading_spots_t *spo
     return needed;
 }
 
+/* A keyword that is too unlike the reading to fire still speaks against a command. */
+static bool has_other_keyword(const reading_spots_t *spots, const char *sentence) {
+    for (const reading_spot_t *spot = spots->spots; spot < spots->spots + spots->count; spot++) {
+        bool likely = spot->meaning != MATCH_LONGER_WORD && spot->cost <= allowance_of(spot) &&
+                      lead_of(spots, spot) >= TUNE_KEYWORD_MARGIN;
+        if ((spot->fired || likely) && !words_extend(sentence, spot->text))
+            return true;
+    }
+    return false;
+}
+
 void triggers_command(triggers_t *triggers, const reading_command_t *command, const reading_spots_t *spots,
                       const transcript_t *heard, uint64_t start, uint64_t end) {
     const matcher_t *matcher = triggers->matcher;
@@ -183,7 +195,7 @@ void triggers_command(triggers_t *triggers, const reading_command_t *command, co
     bool swapped = added & (numbers | words_families_added(&matcher->phrases, sentence, words));
     bool other = words_extend(words, sentence) || swapped;
     /* So was one with a keyword that the command lacks. */
-    other |= triggers->keyword[0] && !words_extend(sentence, triggers->keyword);
+    other |= has_other_keyword(spots, sentence);
     float cost = command->gap * (other ? TUNE_OTHER_SENTENCE_FACTOR : 1);
     float allowance = match_command_allowance((unsigned)text_length(sentence), command->doubt);
     allowance *= share_allowed(words_likeness(words, sentence), TUNE_COMMAND_LEAST_SHARE);
@@ -216,7 +228,7 @@ void triggers_negation(triggers_t *triggers, const transcript_t *heard, uint64_t
 }
 
 void triggers_end(triggers_t *triggers, const transcript_t *heard, uint64_t end) {
-    bool talk = heard->word_count > 1 && !triggers->commanded && !triggers->keyword[0];
+    bool talk = heard->word_count > 1 && !triggers->commanded && !triggers->had_keyword;
     triggers->talking_until = talk ? end + BREATH_MS * SAMPLES_PER_MS : 0;
     if (!triggers->awake)
         return;

@@ -20,8 +20,8 @@ typedef struct {
     const matcher_t *matcher;
     triggers_owner_t owner;
     uint64_t quiet_until[PHRASES_MAX_TRIGGERS];
-    char keyword[PHRASES_MAX_PHRASE + 1]; /* the last that was heard in this utterance, or empty */
-    bool commanded;                       /* this utterance was a command */
+    bool had_keyword;       /* in this utterance */
+    bool commanded;         /* this utterance was a command */
     uint64_t talking_until; /* a lone word that starts before this goes on with the last sentence */
     uint64_t negated_until; /* the last utterance ended in a negation, and the sentence may go on */
     uint16_t commands;      /* where this utterance's commands start */

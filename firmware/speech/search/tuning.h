@@ -77,7 +77,7 @@
 #define TUNE_ALIKE 0.65f
 #define TUNE_UNLIKE 0.3f
 #define TUNE_COMMAND_LEAST_SHARE 0.15f
-#define TUNE_KEYWORD_LEAST_SHARE 0.6f
+#define TUNE_KEYWORD_LEAST_SHARE 0.7f
 /* The gap counts this many times if the free reading is plainly another sentence. */
 #define TUNE_OTHER_SENTENCE_FACTOR 4.0f
 /* Commands that are being read: how many at most, how far behind the likeliest, and what share of that

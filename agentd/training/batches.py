@@ -1,7 +1,6 @@
 """Packs lessons into batches of one fixed shape, which a CPU's matrix kernels need to be fast."""
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,28 +28,23 @@ class Batch(NamedTuple):
     memory: Tensor  # [line, row, width]: the teacher's
     taught: Tensor  # [line, row]: where there is one
 
-    def tensors(self) -> list[Tensor]:
+    def to(self, device: torch.device) -> "Batch":
         frames, owners, tokens, *rest = self
-        return [frames, owners, *tokens, *rest]
-
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
-        frames, owners, tokens, *rest = self
-        return Batch(change(frames), change(owners), Tokens(*map(change, tokens)), *map(change, rest))
+        moved = Tokens(*(part.to(device) for part in tokens))
+        return Batch(frames.to(device), owners.to(device), moved, *(part.to(device) for part in rest))
 
 
-def blank(count: int, width: int, kind: torch.dtype) -> Batch:
-    """Room for `count` lines, with the audio and the memory in that type."""
-    chunks, rows, text = count * LINE_CHUNKS, LINE_CHUNKS * CHUNK_ROWS, (count, LINE_TOKENS)
-    return Batch(
-        frames=torch.empty(chunks, CHUNK_FRAMES, FRAME, dtype=kind),
-        owners=torch.empty(chunks, CHUNK, dtype=torch.long),
-        tokens=Tokens(*(torch.empty(text, dtype=torch.long) for _ in Tokens._fields)),
-        targets=torch.empty(*text, 1 + ALTERNATIVES, dtype=torch.long),
-        weights=torch.empty(*text, 1 + ALTERNATIVES),
-        places=torch.empty(text, dtype=torch.long),
-        memory=torch.empty(count, rows, width, dtype=kind),
-        taught=torch.empty(count, rows),
-    )
+def batches(
+    lessons: Iterable[Lesson], lines: int, width: int, random: np.random.Generator
+) -> Iterator[Batch]:
+    waiting: list[list[Lesson]] = []
+    for line in _lines(lessons):
+        waiting.append(line)
+        if len(waiting) == lines:
+            yield _batch(waiting, width, random)
+            waiting = []
+    if waiting:
+        yield _batch(waiting + [[]] * (lines - len(waiting)), width, random)
 
 
 def fits(line: Sequence[Lesson]) -> bool:
@@ -58,7 +52,7 @@ def fits(line: Sequence[Lesson]) -> bool:
     return chunks <= LINE_CHUNKS and sum(len(lesson.tokens) for lesson in line) <= LINE_TOKENS
 
 
-def lines(lessons: Iterable[Lesson]) -> Iterator[list[Lesson]]:
+def _lines(lessons: Iterable[Lesson]) -> Iterator[list[Lesson]]:
     """Each line takes the lesson that has waited longest, then the longest ones that still fit."""
     waiting: list[Lesson] = []
 
@@ -80,14 +74,16 @@ def lines(lessons: Iterable[Lesson]) -> Iterator[list[Lesson]]:
         yield fill()
 
 
-def fill(batch: Batch, lines: Iterator[Sequence[Lesson]], random: np.random.Generator) -> None:
-    """Overwrites the batch with as many of the lines as it holds."""
-    for tensor in batch.tensors():
-        tensor.zero_()
-    frames, owners, tokens, targets, weights, places, memory, taught = batch
-    frames, owners = (part.unflatten(0, (-1, LINE_CHUNKS)) for part in (frames, owners))
+def _batch(lines: Sequence[Sequence[Lesson]], width: int, random: np.random.Generator) -> Batch:
+    count, rows = len(lines), LINE_CHUNKS * CHUNK_ROWS
+    frames = torch.zeros(count, LINE_CHUNKS, CHUNK_FRAMES, FRAME)
+    owners = torch.zeros(count, LINE_CHUNKS, CHUNK, dtype=torch.long)
+    tokens = Tokens(*(torch.zeros(count, LINE_TOKENS, dtype=torch.long) for _ in Tokens._fields))
+    targets = torch.zeros(count, LINE_TOKENS, 1 + ALTERNATIVES, dtype=torch.long)
+    weights, places = torch.zeros(targets.shape), torch.zeros_like(tokens.places)
+    memory, taught = torch.zeros(count, rows, width), torch.zeros(count, rows)
     owner = 0
-    for line, lessons in enumerate(itertools.islice(lines, len(memory))):
+    for line, lessons in enumerate(lines):
         chunk = token = 0
         for lesson in lessons:
             owner += 1
@@ -109,6 +105,7 @@ def fill(batch: Batch, lines: Iterator[Sequence[Lesson]], random: np.random.Gene
                 memory[line, first : first + length] = lesson.memory
                 taught[line, first : first + length] = 1
             chunk, token = chunk + len(heard), token + len(lesson.tokens)
+    return Batch(frames.flatten(0, 1), owners.flatten(0, 1), tokens, targets, weights, places, memory, taught)
 
 
 def _misheard(lesson: Lesson, random: np.random.Generator) -> Tensor:

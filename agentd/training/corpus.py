@@ -14,6 +14,7 @@ from agentd.training.lesson import LONGEST_SECONDS, RATE, Lesson
 from agentd.training.teacher import Teacher
 
 SHARD_CLIPS = 1500
+BATCH_CLIPS = 64
 MOST_PADDING = 0.2  # the source's group norm takes its level from the padding too
 VAD_FRAME = 480
 VAD_MARGIN_FRAMES = 7
@@ -69,7 +70,7 @@ def teach(
     waiting.sort(key=lambda pair: -len(pair[0]))
     while waiting:
         shortest = len(waiting[0][0]) * (1 - MOST_PADDING)
-        batch = [pair for pair in waiting[: teacher.batch_clips] if len(pair[0]) >= shortest]
+        batch = [pair for pair in waiting[:BATCH_CLIPS] if len(pair[0]) >= shortest]
         audio, texts = zip(*batch, strict=True)
         yield from teacher.teach(audio, texts, styled)
         del waiting[: len(batch)]

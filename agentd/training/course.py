@@ -6,12 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from agentd.errors import AgentdError
-from agentd.training import batches, feed, spelling
+from agentd.training import batches, spelling
 from agentd.training.batches import Batch
-from agentd.training.device import fast_type
 from agentd.training.lesson import LONGEST_SECONDS, Lesson
 from agentd.training.network import Network
 from agentd.training.spoil import Spoiler
@@ -52,26 +50,8 @@ class Course:
                 f"whose text takes up to {batches.LINE_TOKENS} tokens. Split them into sentences."
             )
 
-    def batches(self, step: int) -> Iterator[Batch]:
-        """Endless batches on the student's device."""
-        head = self.student.head.weight
-        if not (head.is_cuda and feed.spare_cores()):
-            return self._here(step)
-        width, kind = len(head), fast_type(head.device)
-        return feed.to_gpu(
-            feed.feed(
-                lambda worker: self.filler(step, worker),
-                lambda: batches.blank(self.lines, width, kind),
-                feed.spare_cores(),
-            )
-        )
-
-    def sample(self) -> list[Batch]:
-        lines = min(SAMPLE_LINES, len(self.lessons))
-        return list(itertools.islice(self._here(0), -(-lines // self.lines)))
-
-    def filler(self, step: int, worker: int) -> feed.Filler:
-        random = np.random.default_rng([self.seed, step, worker])
+    def batches(self, step: int = 0) -> Iterator[Batch]:
+        random = np.random.default_rng([self.seed, step])
         spoiler = Spoiler(random, self.noises, self.rooms, spelling.openers(self.student.vocabulary))
 
         def spoiled() -> Iterator[Lesson]:
@@ -82,11 +62,9 @@ class Course:
                         yield spoiler.noise_alone()
                     yield spoiler(self.lessons[index])
 
-        lines = batches.lines(spoiled())
-        return lambda batch: batches.fill(batch, lines, random)
+        head = self.student.head.weight
+        return (batch.to(head.device) for batch in batches.batches(spoiled(), self.lines, len(head), random))
 
-    def _here(self, step: int) -> Iterator[Batch]:
-        fill, head = self.filler(step, 0), self.student.head.weight
-        while True:
-            fill(batch := batches.blank(self.lines, len(head), torch.float32))
-            yield batch.map(lambda tensor: tensor.to(head.device))
+    def sample(self) -> list[Batch]:
+        lines = min(SAMPLE_LINES, len(self.lessons))
+        return list(itertools.islice(self.batches(), -(-lines // self.lines)))

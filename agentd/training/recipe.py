@@ -53,7 +53,7 @@ class Recipe(Section):
     seed: int = 0
     lines: int = Field(default=4, ge=1)
     commands: int = Field(default=0, ge=0)
-    synthetic_share: float = Field(default=0.4, ge=0, lt=1)
+    synthetic_share: float = Field(default=0.3, ge=0, lt=1)
     shape: Shape | None = None
     stages: list[Stage] = Field(min_length=1)
 

@@ -1,7 +1,6 @@
 """Runs stages of training on a network, with checkpoints to resume from."""
 
 import itertools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,8 +13,8 @@ from agentd.training.course import Course
 from agentd.training.network import Network
 from agentd.training.recipe import Stage
 
-CPU_CHECKPOINT_STEPS, GPU_CHECKPOINT_STEPS = 100, 2000
-# Compiling for the CPU takes minutes, which a short run would not win back.
+CHECKPOINT_STEPS = 100
+# Compiling takes minutes, which a short run would not win back.
 COMPILE_FROM_STEPS = 800
 
 Point = dict[str, float]
@@ -32,16 +31,14 @@ class Run:
     history: list[Point] = field(default_factory=list)
 
     def steps(self) -> Iterator[tuple[int, float]]:
-        """Trains, giving the number of steps done and a recent loss."""
+        """Trains, giving the number of steps done and the latest loss."""
         saved = torch.load(self.checkpoint, "cpu") if self.checkpoint.exists() else None
-        step, loss = 0, math.nan
+        step = 0
         if saved:
             step, self.history = saved["step"], saved["history"]
             _restore(self.network, saved["network"])
         ends = list(itertools.accumulate(stage.steps for stage in self.stages))
-        on_gpu = self.network.head.weight.is_cuda
-        interval = GPU_CHECKPOINT_STEPS if on_gpu else CPU_CHECKPOINT_STEPS
-        if not on_gpu and ends[-1] - step >= COMPILE_FROM_STEPS:
+        if ends[-1] - step >= COMPILE_FROM_STEPS:
             for layer in [*self.network.encoder, *self.network.decoder]:
                 layer.compile(dynamic=False)
 
@@ -55,13 +52,12 @@ class Run:
             learner = trainer.Trainer(self.network, stage, sample)
             if saved and step > start:
                 learner.restore(saved)
-            recent: list[torch.Tensor] = []
+            recent = []
             for batch in itertools.islice(self.course.batches(step), end - step):
-                # The loss before this one, so that a GPU is not waited for.
-                loss = float(recent[-1][0]) if recent else loss
-                recent.append(learner.step(batch, step - start))
+                recent.append(torch.stack(learner.step(batch, step - start)))
                 step += 1
-                if step % interval == 0 or step == end:
+                loss = float(recent[-1][0])
+                if step % CHECKPOINT_STEPS == 0 or step == end:
                     means = zip(trainer.Losses._fields, torch.stack(recent).mean(0).tolist(), strict=True)
                     self.history.append({"step": step, **dict(means), **self.examine(self.network)})
                     self._save(step, learner)

@@ -75,7 +75,7 @@ def respell(lessons: Iterable[Lesson], source: Sequence[bytes], vocabulary: Sequ
     kept = [lesson for lesson in lessons if not unspelt[lesson.tokens.numpy()].any()]
     if not kept:
         return []
-    # All lessons as one: there may be hundreds of thousands.
+    # All lessons as one: one at a time is many times slower.
     _, *fields, _ = zip(*kept, strict=True)
     tokens, positions, alternatives, odds = map(torch.cat, fields)
     repeats = counts[tokens]

@@ -13,10 +13,10 @@ from agentd.training import noises
 from agentd.training.lesson import RATE, ROW_SAMPLES, Lesson
 from agentd.training.network import END, rows_in
 
-ROOM_SHARE, NOISE_SHARE, COLOUR_SHARE, CUT_SHARE = 0.33, 0.45, 0.5, 0.25
+ROOM_SHARE, NOISE_SHARE, COLOUR_SHARE, CUT_SHARE = 0.25, 0.36, 0.4, 0.25
 SQUEEZE_SHARE = 0.6
 # Commands and keywords are called across a room, so short lessons get rooms and noise this much more often.
-SHORT_SAMPLES, SHORT_FACTOR = 3 * RATE, 1.5
+SHORT_SAMPLES, SHORT_FACTOR = 3 * RATE, 2
 NOISE_BELOW_DB = (3, 26)
 SPEEDS = (0.85, 1.17)
 ROOM_SAMPLES = RATE * 3 // 4

@@ -19,8 +19,7 @@ START, END = 1, 2
 ALIGNED_HEADS = {3: [0, 1, 2, 5, 6], 4: [0, 3, 6]}
 MOST_TOKENS_A_SECOND = 6.5
 # The encoder is fastest on batches that stay in the cache, and the decoder on large ones.
-ENCODER_SAMPLES, BATCH_CLIPS = 40 * RATE, 64
-GPU_FACTOR = 3
+ENCODER_SAMPLES = 40 * RATE
 # Model-labelled text is kept only above this mean log-probability.
 LEAST_CONFIDENCE = -0.6
 
@@ -30,7 +29,6 @@ class Teacher:
         self.tokenizer = source.load_tokenizer(cache)
         self.model = source.load_model(cache).to(device, fast_type(device))
         self.device = device
-        self.batch_clips = BATCH_CLIPS * (GPU_FACTOR if device.type == "cuda" else 1)
 
     @torch.inference_mode()
     def teach(self, clips: Sequence[np.ndarray], texts: Sequence[str | None], styled: bool) -> list[Lesson]:
@@ -43,11 +41,8 @@ class Teacher:
         audio = np.stack([np.pad(clip, (0, samples - len(clip))) for clip in clips])
         sound = (torch.from_numpy(audio).to(self.device) / 32768).to(self.model.dtype)
         # Fused attention is the faster in float32, and several times slower in bfloat16 on a CPU.
-        self.model.set_attn_implementation(
-            "sdpa" if sound.is_cuda or sound.dtype == torch.float32 else "eager"
-        )
-        together = len(sound) if sound.is_cuda else ENCODER_SAMPLES // samples
-        parts = (self.model.model.encoder(part) for part in sound.split(together))
+        self.model.set_attn_implementation("sdpa" if sound.dtype == torch.float32 else "eager")
+        parts = (self.model.model.encoder(part) for part in sound.split(ENCODER_SAMPLES // samples))
         encoded = MoonshineEncoderModelOutput(torch.cat([part.last_hidden_state for part in parts]))
         heard = texts if styled else self._hear(encoded, samples)
         spelt = [self._spell(guess, text, styled) for guess, text in zip(heard, texts, strict=True)]

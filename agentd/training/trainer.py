@@ -9,17 +9,15 @@ from torch import Tensor, nn
 from agentd.training import layers, shrink
 from agentd.training.batches import Batch
 from agentd.training.device import fast_type
-from agentd.training.muon import Muon
+from agentd.training.muon import muon
 from agentd.training.network import END, Network
 from agentd.training.recipe import Stage
-from agentd.training.replay import Replayed
 
 ALIGNMENT_WEIGHT = 0.15
 WARM_UP_STEPS = 30
 # A stage's rate is a share of each tensor's size; these are the sizes that the tables grow to.
 TABLE_SIZE = 5.0
 EMBEDDING_SHARE, SCALE_SHARE = 0.5, 0.2
-LEAST_SCALE = 0.25  # of a row's scale at the start of the stage, so that it stays above zero
 
 
 class Losses(NamedTuple):
@@ -42,10 +40,11 @@ def measure(network: Network, batch: Batch, readout: Tensor | None = None) -> Lo
 
     off = (torch.arange(aligned.shape[-1], device=real.device) - batch.places[..., None]).abs()
     near = (aligned.float().log_softmax(-1) - off.square()).logsumexp(-1)
-    alignment = -torch.where(real & (batch.targets[..., 0] != END), near, 0).sum()
+    alignment = -near[real & (batch.targets[..., 0] != END)].sum()
 
-    wanted = batch.memory.float()
-    error, power = ((part.square().sum(-1) * batch.taught).sum() for part in (guess - wanted, wanted))
+    error, power = (
+        (part.square().sum(-1) * batch.taught).sum() for part in (guess - batch.memory, batch.memory)
+    )
     count = real.sum().clamp(min=1)
     return Losses(text / count, alignment / count, error / power.clamp(min=1), wrong / count)
 
@@ -89,22 +88,23 @@ class Trainer:
         for layer in network.decoder:
             if isinstance(layer, layers.CrossAttention):
                 rest += [(layer.liking, TABLE_SIZE), (layer.sink, TABLE_SIZE)]
-        head = network.head.weight
         self.optimisers = [
-            Muon(_groups(hidden)),
-            torch.optim.Adam(_groups(rest), betas=(0.9, 0.99), fused=True, capturable=head.is_cuda),
+            muon(_groups(hidden), network.head.weight.device),
+            torch.optim.Adam(_groups(rest), betas=(0.9, 0.99), fused=True),
         ]
-        self.scales = [linear.scale.data for linear in shrink.linears(network) if linear.scale is not None]
-        self.floors = [scale * LEAST_SCALE for scale in self.scales]
-        self.rate = head.new_zeros(())
-        self.replayed = Replayed() if head.is_cuda else None
 
-    def step(self, batch: Batch, index: int) -> Tensor:
-        """Gives the `Losses`, stacked."""
+    def step(self, batch: Batch, index: int) -> Losses:
         stage = self.stage
         rate = stage.rate + (stage.final_rate - stage.rate) * index / stage.steps
-        self.rate.fill_(rate * min(1, (index + 1) / min(WARM_UP_STEPS, stage.steps / 4)))
-        return self.replayed(self._learn, batch) if self.replayed else self._learn(batch)
+        rate *= min(1, (index + 1) / min(WARM_UP_STEPS, stage.steps / 4))
+        losses = measure(self.network, batch, self.readout)
+        (losses.text + ALIGNMENT_WEIGHT * losses.alignment + stage.memory_weight * losses.memory).backward()
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = rate * group["size"]
+            optimiser.step()
+            optimiser.zero_grad()
+        return Losses(*(loss.detach() for loss in losses))
 
     def state(self) -> dict[str, Any]:
         moments = [optimiser.state_dict()["state"] for optimiser in self.optimisers]
@@ -119,19 +119,6 @@ class Trainer:
     def _learning(self) -> list[str]:
         names = [name for name, tensor in self.network.named_parameters() if tensor.requires_grad]
         return names if self.readout is None else [*names, "readout"]
-
-    def _learn(self, batch: Batch) -> Tensor:
-        losses = measure(self.network, batch, self.readout)
-        pull = self.stage.memory_weight * losses.memory
-        (losses.text + ALIGNMENT_WEIGHT * losses.alignment + pull).backward()
-        for optimiser in self.optimisers:
-            for group in optimiser.param_groups:
-                group["lr"] = self.rate * group["size"]
-            optimiser.step()
-            optimiser.zero_grad()
-        if self.scales:
-            torch._foreach_clamp_min_(self.scales, self.floors)
-        return torch.stack(losses).detach()
 
 
 def _size(tensor: Tensor | None) -> float:

@@ -12,7 +12,7 @@ from tests.models.tiny import tiny_model
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
 
-from agentd.training import batches, feed, muon, packing, shrink  # noqa: E402
+from agentd.training import batches, muon, packing, shrink  # noqa: E402
 from agentd.training.course import Course, balance  # noqa: E402
 from agentd.training.lesson import Lesson  # noqa: E402
 from agentd.training.network import END, rows_in  # noqa: E402
@@ -48,24 +48,11 @@ def logits(network, batch):
 
 def test_a_lesson_does_not_hear_the_one_packed_after_it(course):
     first, *others = course.lessons[:3]
-    both = [batches.blank(1, 64, torch.float32) for _ in others]
-    for batch, other in zip(both, others, strict=True):
-        batches.fill(batch, batches.lines([first, other]), np.random.default_rng(0))
+    both = [next(batches.batches([first, other], 1, 64, np.random.default_rng(0))) for other in others]
     one, two = (logits(course.student, batch)[0] for batch in both)
     count = len(first.tokens)
     assert torch.allclose(one[:count], two[:count], atol=1e-4)
     assert not torch.allclose(one[count:], two[count:], atol=1e-2)
-
-
-def test_workers_take_turns_and_leave_a_batch_whole_while_it_is_used(course):
-    def blank():
-        return batches.blank(1, 64, torch.float32)
-
-    fed = feed.feed(lambda worker: course.filler(0, worker), blank, workers=2)
-    fillers, wanted = [course.filler(0, worker) for worker in range(2)], blank()
-    for fill, batch in zip(fillers * 5, fed, strict=False):
-        fill(wanted)
-        torch.testing.assert_close(batch.tensors(), wanted.tensors())
 
 
 def test_synthetic_speech_and_a_text_that_many_recordings_say_are_heard_less():
@@ -156,9 +143,7 @@ def test_an_impossible_shape_is_refused(course, changes, message):
 def test_muon_steps_alike_in_every_direction(shape):
     gradient = torch.randn(shape, generator=torch.manual_seed(0)) * torch.linspace(0.2, 3, shape[1])
     left, _, right = torch.linalg.svd(gradient, full_matrices=False)
-    (exact,), (quick,) = (muon.orthogonal(gradient[None], kind) for kind in (torch.float32, torch.bfloat16))
-    torch.testing.assert_close(exact, left @ right, atol=0.05, rtol=0)
-    assert (left.T @ quick @ right.T).diag().tolist() == pytest.approx([0.95] * 32, abs=0.3)
+    torch.testing.assert_close(muon.orthogonal(gradient), left @ right, atol=0.05, rtol=0)
 
 
 def test_recipes_load_as_saved_and_a_fault_names_its_key(tmp_path):

@@ -14,7 +14,7 @@ from agentd.training.network import CHUNK, CHUNK_FRAMES, CHUNK_ROWS, FRAME, STAR
 
 LINE_CHUNKS, LINE_TOKENS = 28, 96
 WAITING = 24  # lessons to choose from when filling a line
-MISHEARD_SHARE = 0.08
+MISHEARD_SHARE = 0.06
 LEAST_MARGIN, MOST_MARGIN = 10, 24  # rows heard beyond a token while the speech goes on
 
 

@@ -1,27 +1,25 @@
 """Puts a clean lesson in another room, with another voice, microphone and background."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import soxr
 import torch
-from scipy import fft, signal
+from scipy import fft
 from torch.nn import functional
 
 from agentd.training import noises
 from agentd.training.lesson import RATE, ROW_SAMPLES, Lesson
 from agentd.training.network import END, rows_in
 
-ROOM_SHARE, NOISE_SHARE, COLOUR_SHARE, CUT_SHARE = 0.25, 0.36, 0.4, 0.25
+ROOM_SHARE, NOISE_SHARE, COLOUR_SHARE, CUT_SHARE = 0.22, 0.35, 0.4, 0.2
 SQUEEZE_SHARE = 0.6
 # Commands and keywords are called across a room, so short lessons get rooms and noise this much more often.
-SHORT_SAMPLES, SHORT_FACTOR = 3 * RATE, 2
-NOISE_BELOW_DB = (3, 26)
-SPEEDS = (0.85, 1.17)
-ROOM_SAMPLES = RATE * 3 // 4
-# Making a noise costs more than all the rest, so each is kept and used several times.
-NOISES_KEPT, NOISE_USES, NOISE_SAMPLES = 64, 8, 10 * RATE
+SHORT_SAMPLES, SHORT_FACTOR = 3 * RATE, 2.2
+NOISE_BELOW_DB = (4, 28)
+SPEEDS = (0.87, 1.15)
+ROOM_SAMPLES = RATE // 2
 TINY = 1e-9
 
 
@@ -32,7 +30,6 @@ class Spoiler:
     rooms: Sequence[np.ndarray]
     openers: torch.Tensor
     """See `spelling.openers`."""
-    _made: list[np.ndarray] = field(default_factory=list)
 
     def __call__(self, lesson: Lesson) -> Lesson:
         lesson = self._cut(lesson) if self._chance(CUT_SHARE) else lesson
@@ -49,12 +46,12 @@ class Spoiler:
         if self._chance(COLOUR_SHARE):
             audio = _filter(audio, self._microphone())
         level = 32768 * 10 ** self.random.uniform(-2.5, -1)
-        return lesson._replace(audio=torch.from_numpy(audio * (level / _level(audio))))
+        return lesson._replace(audio=torch.tensor(audio * level / (audio.std() + TINY)).float())
 
     def noise_alone(self) -> Lesson:
         """A lesson whose transcript is empty."""
         audio = self._noise(int(self.random.uniform(0.5, 3) * RATE))
-        audio = audio + self._beside(audio, self._hiss(len(audio)), self.random.uniform(45, 70))
+        audio = soxr.resample(audio, RATE * self.random.uniform(0.75, 1.3), RATE, "QQ")
         return Lesson.plain(torch.tensor(audio), [END], [0])
 
     def _chance(self, share: float) -> bool:
@@ -98,7 +95,6 @@ class Spoiler:
         """Changes the speed, and the silence at either end."""
         speed = self.random.uniform(*SPEEDS) if self._chance(0.8) else 1.0
         audio = soxr.resample(lesson.audio.numpy().astype(np.float32), RATE * speed, RATE, "LQ")
-        audio -= audio.mean()
         before, after = (
             int(self.random.exponential(12 if self._chance(0.1) else 1) * ROW_SAMPLES) for _ in "ab"
         )
@@ -108,48 +104,32 @@ class Spoiler:
         memory = lesson.memory
         if memory is not None:
             origin = ((torch.arange(rows) + 0.5 - shift) * speed - 0.5).clamp(0, len(memory) - 1)
-            below, above = (memory.index_select(0, row.long()) for row in (origin.floor(), origin.ceil()))
+            below, above = memory[origin.floor().long()], memory[origin.ceil().long()]
             memory = below.float().lerp(above.float(), origin.frac()[:, None])
-        return lesson._replace(audio=torch.from_numpy(audio), positions=positions, memory=memory)
+        return lesson._replace(audio=torch.tensor(audio), positions=positions, memory=memory)
 
     def _beside(self, speech: np.ndarray, noise: np.ndarray, below_db: float) -> np.ndarray:
-        return np.asarray(noise * (_level(speech) / _level(noise) * 10 ** (-below_db / 20)))
+        return np.asarray(noise * (speech.std() / (noise.std() + TINY) * 10 ** (-below_db / 20)), np.float32)
 
     def _hiss(self, samples: int) -> np.ndarray:
         return self.random.random(samples, np.float32) - 0.5
 
     def _noise(self, samples: int) -> np.ndarray:
-        if len(self._made) < NOISE_USES or self._chance(1 / NOISE_USES):
-            self._made = [*self._made[1 - NOISES_KEPT :], self._new_noise()]
-        noise = self._one_of(self._made)
-        return np.resize(np.roll(noise, self.random.integers(len(noise))), samples)
-
-    def _new_noise(self) -> np.ndarray:
         if not self.noises or self._chance(0.4):
-            return (noises.hiss if self._chance(0.6) else noises.commotion)(self.random, NOISE_SAMPLES)
+            return (noises.hiss if self._chance(0.6) else noises.commotion)(self.random, samples)
         noise = self._one_of(self.noises)
-        start = self.random.integers(max(1, len(noise) - NOISE_SAMPLES))
-        noise = noise[start : start + NOISE_SAMPLES].astype(np.float32)
-        noise = soxr.resample(noise, RATE * self.random.uniform(0.75, 1.3), RATE, "QQ")
-        return noises.colour(self.random, noise - noise.mean(), 3)
+        return np.resize(np.roll(noise, self.random.integers(len(noise))), samples).astype(np.float32)
 
     def _room(self) -> np.ndarray:
         """An impulse response that starts with the direct sound: a measured one, or decaying noise."""
-        if self.rooms and self._chance(0.3):
+        if self.rooms and self._chance(0.5):
             room = self._one_of(self.rooms).astype(np.float32)
             room = room[np.abs(room).argmax() :][:ROOM_SAMPLES]
             room[RATE // 400 :] *= self.random.uniform(0.3, 1)
             return room
-        fall = np.arange(ROOM_SAMPLES, dtype=np.float32) * (
-            -6.9 / RATE / noises.log_uniform(self.random, 0.15, 1)
-        )
-        # The tail's low notes ring longer than the rest, and its first echoes come one by one.
-        rest, low = (noises.colour(self.random, self._hiss(ROOM_SAMPLES), 3, tilt) for tilt in (0, -4))
-        room = rest / _level(rest) * np.exp(fall * self.random.uniform(1, 2)) + low / _level(low) * np.exp(
-            fall
-        )
-        room[self.random.integers(RATE // 800, RATE // 30, 8)] += self.random.normal(0, 8, 8)
-        room *= 10 ** self.random.uniform(-0.6, 0.3) / np.linalg.norm(room)
+        decay = np.exp(np.arange(ROOM_SAMPLES) * (-6.9 / RATE / self.random.uniform(0.15, 0.7)))
+        room = noises.colour(self.random, self._hiss(ROOM_SAMPLES), 3) * decay
+        room *= 10 ** self.random.uniform(-0.6, 0.25) / np.linalg.norm(room)
         room[0] = 1
         return np.asarray(room, np.float32)
 
@@ -167,8 +147,7 @@ def _rows(lesson: Lesson) -> torch.Tensor:
 
 
 def _quiet(rows: torch.Tensor) -> torch.Tensor:
-    sound = rows.float()
-    power = sound.square().mean(1) - sound.mean(1).square()
+    power = rows.float().var(1)
     return power < 0.002 * power.mean()
 
 
@@ -177,17 +156,13 @@ def _squeeze(lesson: Lesson) -> Lesson:
     rows = _rows(lesson)
     kept = functional.pad(~_quiet(rows), (3, 2)).unfold(0, 6, 1).any(1)
     kept[:3] = True
-    which = kept.nonzero()[:, 0]
     return lesson._replace(
-        audio=rows.index_select(0, which).flatten(),
+        audio=rows[kept].flatten(),
         positions=kept.cumsum(0)[lesson.positions] - 1,
-        memory=None if lesson.memory is None else lesson.memory.index_select(0, which),
+        memory=None if lesson.memory is None else lesson.memory[kept],
     )
 
 
 def _filter(audio: np.ndarray, response: np.ndarray) -> np.ndarray:
-    return np.asarray(signal.oaconvolve(audio, response)[: len(audio)])
-
-
-def _level(audio: np.ndarray) -> float:
-    return float(np.sqrt(audio @ audio / len(audio))) + TINY
+    size = fft.next_fast_len(len(audio) + len(response), real=True)
+    return np.asarray(fft.irfft(fft.rfft(audio, size) * fft.rfft(response, size), size)[: len(audio)])

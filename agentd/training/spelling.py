@@ -71,23 +71,20 @@ def respell(lessons: Iterable[Lesson], source: Sequence[bytes], vocabulary: Sequ
     pieces[SOURCE_END] = [END]
     counts = torch.tensor([len(each) for each in pieces])
     firsts = torch.tensor([each[0] if each else END for each in pieces])
-    unspelt = counts.numpy() == 0
-    kept = [lesson for lesson in lessons if not unspelt[lesson.tokens.numpy()].any()]
-    if not kept:
-        return []
-    # All lessons as one: one at a time is many times slower.
-    _, *fields, _ = zip(*kept, strict=True)
-    tokens, positions, alternatives, odds = map(torch.cat, fields)
-    repeats = counts[tokens]
-    origin = torch.repeat_interleave(repeats)
-    leads = origin.diff(prepend=torch.tensor([-1])) > 0
-    alternatives = alternatives[origin]
-    joined = (
-        torch.tensor([piece for token in tokens.tolist() for piece in pieces[token]]),
-        positions[origin],
-        firsts[alternatives],
-        odds[origin] * leads[:, None] * (counts > 0)[alternatives],
-    )
-    ends = repeats.cumsum(0)[torch.tensor([len(lesson.tokens) for lesson in kept]).cumsum(0)[:-1] - 1]
-    parts = zip(kept, *(field.tensor_split(ends) for field in joined), strict=True)
-    return [Lesson._make((lesson.audio, *text, lesson.memory)) for lesson, *text in parts]
+    respelt = []
+    for lesson in lessons:
+        repeats = counts[lesson.tokens]
+        if not repeats.all():
+            continue
+        origin = torch.repeat_interleave(repeats)
+        leads = origin.diff(prepend=torch.tensor([-1])) > 0
+        alternatives = lesson.alternatives[origin].long()
+        respelt.append(
+            lesson._replace(
+                tokens=torch.tensor([piece for token in lesson.tokens.tolist() for piece in pieces[token]]),
+                positions=lesson.positions[origin],
+                alternatives=firsts[alternatives],
+                odds=lesson.odds[origin] * leads[:, None] * (counts[alternatives] > 0),
+            )
+        )
+    return respelt
